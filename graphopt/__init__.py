@@ -1,0 +1,41 @@
+"""Inspect and optimize model graphs.
+
+The names in `__all__` are the public API. Every other module and name is private, and may change.
+"""
+
+from typing import TYPE_CHECKING
+
+from graphopt.errors import (
+    ConfigError,
+    GraphoptError,
+    InvalidModelError,
+    PassError,
+    ReadError,
+    WriteError,
+)
+
+if TYPE_CHECKING:
+    from graphopt.api import check_cycles, optimize, optimize_file
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ConfigError",
+    "GraphoptError",
+    "InvalidModelError",
+    "PassError",
+    "ReadError",
+    "WriteError",
+    "check_cycles",
+    "optimize",
+    "optimize_file",
+]
+
+
+def __getattr__(name: str) -> object:
+    # Deferred, so that `graphopt --help` does not wait for NumPy and protobuf.
+    if name in __all__:
+        from graphopt import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module 'graphopt' has no attribute '{name}'")

@@ -1,0 +1,53 @@
+"""The public functions."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from graphopt.formats.files import require_intact
+from graphopt.formats.onnx.load import from_proto
+from graphopt.formats.onnx.save import to_proto
+from graphopt.lint.cycles import CycleReport, check_file
+from graphopt.pipeline.job import Job, default_target
+from graphopt.pipeline.loader import ConfigSource, load_config
+from graphopt.pipeline.result import Report
+from graphopt.pipeline.runner import Runner
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+AnyPath = str | os.PathLike[str]
+
+
+def optimize(model_proto: ModelProto, config: ConfigSource = None) -> ModelProto:
+    """Return an optimized copy of an ONNX model. `config` is a preset's name or a YAML file."""
+    if not hasattr(model_proto, "graph"):
+        raise TypeError("optimize takes an onnx.ModelProto; for a path, use optimize_file")
+    settings = load_config(config)
+    model = from_proto(model_proto)
+    require_intact(model, "model")
+    Runner(model, settings).run()
+    return to_proto(model)
+
+
+def optimize_file(
+    source: AnyPath,
+    target: AnyPath | None = None,
+    config: ConfigSource = None,
+    *,
+    external_data: bool | None = None,
+) -> Report:
+    """Optimize a model file, leaving its weights on disk, and report what changed.
+
+    `target` defaults to NAME.opt.EXT beside the source, and may be the source itself.
+    `external_data` forces the weights into a data file, or into the model file.
+    """
+    output = default_target(Path(source)) if target is None else Path(target)
+    return Job(Path(source), output, load_config(config), external_data).run()
+
+
+def check_cycles(path: AnyPath) -> CycleReport:
+    """Look in a model file for cycles, bad order, and undefined or duplicate names."""
+    return check_file(Path(path))

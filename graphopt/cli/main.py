@@ -1,0 +1,67 @@
+"""The `graphopt` command.
+
+Each command imports what it needs when it runs, so that `--help` and `--version` are quick.
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+import signal
+import sys
+from typing import Any
+
+import click
+
+from graphopt import __version__
+from graphopt.cli.check_cycles import check_cycles
+from graphopt.cli.optimize import optimize
+from graphopt.cli.passes import passes
+from graphopt.errors import GraphoptError
+from graphopt.report.words import printable
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except GraphoptError as error:
+            if os.environ.get("GRAPHOPT_TRACEBACK"):
+                raise
+            _complain(*error.args)
+            ctx.exit(error.exit_code)
+        except MemoryError:
+            _complain("out of memory.")
+            ctx.exit(2)
+        except KeyboardInterrupt:
+            _complain("interrupted.")
+            ctx.exit(130)
+
+
+def _complain(first: str, *rest: str) -> None:
+    label = "error: " if os.environ.get("NO_COLOR") else click.style("error: ", "red", bold=True)
+    click.echo("\n".join([label + printable(first), *map(printable, rest)]), err=True)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="graphopt", message="%(prog)s %(version)s")
+def cli() -> None:
+    """Inspect and optimize model graphs.
+
+    Exit status: 0 fine, 1 the model is at fault, 2 the job could not be done.
+    """
+
+
+for command in (optimize, check_cycles, passes):
+    cli.add_command(command)
+
+
+def main() -> None:
+    # A graph is one large cycle of objects that lives to the end; searching it doubles the time.
+    gc.disable()
+    # Unwinding removes temporary files, which the default action would leave behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        cli(prog_name="graphopt")
+    finally:
+        gc.freeze()

@@ -1,0 +1,73 @@
+"""`graphopt optimize`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from graphopt.cli.common import (
+    PATH,
+    format_option,
+    json_text,
+    progress,
+    show,
+    show_json,
+    split_names,
+)
+from graphopt.errors import WriteError
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@click.option("-o", "--output", type=PATH, help="Where to write. [default: NAME.opt.EXT]")
+@click.option("-c", "--config", metavar="FILE|PRESET", help="A YAML file or a preset's name.")
+@click.option("--passes", multiple=True, metavar="A,B", help="Run only these passes.")
+@click.option("--skip", multiple=True, metavar="A,B", help="Leave out these passes or rules.")
+@click.option(
+    "--external-data/--inline-data",
+    default=None,
+    help="Put the weights in OUTPUT.data, or in the model file. [default: as in MODEL]",
+)
+@click.option("--dry-run", is_flag=True, help="Report, but write no model.")
+@click.option("--check", is_flag=True, help="Write no model; exit 1 if anything would change.")
+@click.option("--report", "report_path", type=PATH, help="Write every change to a JSON file.")
+@format_option()
+def optimize(
+    model: Path,
+    output: Path | None,
+    config: str | None,
+    passes: tuple[str, ...],
+    skip: tuple[str, ...],
+    external_data: bool | None,
+    dry_run: bool,
+    check: bool,
+    report_path: Path | None,
+    style: str,
+) -> None:
+    """Write a smaller model that gives the same results."""
+    from graphopt.formats.atomic import check_target, write_file
+    from graphopt.pipeline.job import Job, default_target
+    from graphopt.pipeline.loader import load_config
+    from graphopt.report import optimize as views
+
+    settings = load_config(config).skipping(split_names(skip))
+    if passes:
+        settings = settings.with_passes(split_names(passes))
+    target = output or default_target(model)
+    if report_path is not None:
+        check_target(report_path)
+        if report_path.suffix.lower() != ".json":
+            raise WriteError(f"{report_path}: a report's name must end in .json.")
+        if report_path.resolve() in (model.resolve(), target.resolve()):
+            raise WriteError(f"{report_path}: the report would overwrite the model.")
+    with progress(model.name) as step:
+        report = Job(model, target, settings, external_data, not (dry_run or check)).run(step)
+    if report_path is not None:
+        write_file(report_path, [json_text(views.as_json(report, True)).encode(), b"\n"])
+    if style == "json":
+        show_json(views.as_json(report))
+    else:
+        show(views.summary(report))
+    if check and report.changed:
+        raise SystemExit(1)

@@ -1,0 +1,42 @@
+"""The errors that graphopt raises on purpose. Each names its cause and, where it can, a remedy."""
+
+from collections.abc import Iterable
+
+
+class GraphoptError(Exception):
+    """The job could not be done. Each argument is one line of the message."""
+
+    exit_code = 2
+
+    def __str__(self) -> str:
+        return "\n".join(self.args)
+
+
+class ConfigError(GraphoptError):
+    """A configuration or an option is wrong."""
+
+
+class ReadError(GraphoptError):
+    """A model or its weights cannot be read."""
+
+
+class WriteError(GraphoptError):
+    """A result cannot be written."""
+
+
+class PassError(GraphoptError):
+    """A pass failed through a fault of graphopt's own."""
+
+
+class InvalidModelError(GraphoptError):
+    """The model was read, and is at fault: it has a cycle, say, or reads an undefined value."""
+
+    exit_code = 1
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the valid name nearest to a wrong one."""
+    import difflib
+
+    nearest = difflib.get_close_matches(word, sorted(choices), n=1, cutoff=0)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""

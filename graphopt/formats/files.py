@@ -1,0 +1,99 @@
+"""Chooses the reader or writer for a file, and finds the models in a folder."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Protocol
+
+from graphopt.errors import ReadError, WriteError
+from graphopt.formats.onnx.load import load_binary
+from graphopt.formats.onnx.save import BinaryOutput
+from graphopt.formats.onnx.textual import TextOutput, load_text
+from graphopt.formats.sniff import LFS_REMEDY, is_lfs_pointer
+from graphopt.ir.model import Model
+from graphopt.ir.storage import FileSpan, SourceFile
+
+_TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
+_MODEL_SUFFIXES = (".onnx", *_TEXT_SUFFIXES)
+
+
+class Output(Protocol):
+    """A model that is encoded but not yet on disk."""
+
+    size: int
+    files: list[Path]
+
+    def write(self) -> None: ...
+
+
+def load(path: Path) -> Model:
+    """Read a model. Faults in its weights are listed in `defects`, not raised."""
+    try:
+        file = SourceFile(path)
+    except OSError as error:
+        raise ReadError(f"{path}: {error.strerror}.") from error
+    if not stat.S_ISREG(file.status.st_mode):
+        kind = "a folder" if stat.S_ISDIR(file.status.st_mode) else "a pipe or a device"
+        raise ReadError(f"{path}: this is {kind}. Name a model file.")
+    if not file.status.st_size:
+        raise ReadError(f"{path}: the file is empty. Download or export it again.")
+    if is_lfs_pointer(FileSpan(file, 0, file.status.st_size).head(64)):
+        raise ReadError(f"{path}: this is {LFS_REMEDY}")
+    return load_text(file) if path.suffix.lower() in _TEXT_SUFFIXES else load_binary(file)
+
+
+def defect_summary(model: Model) -> str:
+    """The first fault in a model's stored data. One missing file is a fault of many tensors."""
+    more = len(model.defects) - 1
+    return model.defects[0].message + (f" ({more:,} more like this.)" if more else "")
+
+
+def require_intact(model: Model, name: object) -> None:
+    if model.defects:
+        raise ReadError(f"{name}: {defect_summary(model)}")
+
+
+def same_entry(a: Path, b: Path) -> bool:
+    """Whether replacing `b` replaces the file that is read through `a`."""
+    if not (os.path.lexists(a) and os.path.lexists(b)):
+        return False
+    entries = (a.parent.resolve() / a.name, a.resolve())
+    return b.parent.resolve() / b.name in entries
+
+
+def prepare(model: Model, source: Path, target: Path, external: bool | None = None) -> Output:
+    """Encode a model, read from `source`, in the format that the target's suffix names."""
+    if any(same_entry(file.path, target) for file in model.data_files):
+        raise WriteError(f"{target}: this file holds the input's weights. Name another.")
+    if target.suffix.lower() not in _TEXT_SUFFIXES:
+        return BinaryOutput(model, target, external, same_entry(source, target))
+    if external:
+        raise WriteError(f"{target}: a text model cannot have external data. Write an .onnx file.")
+    return TextOutput(model, target)
+
+
+def find_models(paths: Iterable[Path]) -> list[Path]:
+    """Each named file, and the models under each named folder, in a stable order."""
+    found = (model for path in paths for model in (_search(path) if path.is_dir() else [path]))
+    return list(dict.fromkeys(found))
+
+
+def _search(top: Path) -> Iterator[Path]:
+    for folder, children, names in os.walk(top):
+        here = Path(folder)
+        children[:] = sorted(name for name in children if not _passed_over(here / name))
+        for name in sorted(names):
+            if name.lower().endswith(_MODEL_SUFFIXES) and not name.startswith("."):
+                yield here / name
+
+
+def _passed_over(folder: Path) -> bool:
+    """Hidden folders, and those that hold other people's packages."""
+    return (
+        folder.name.startswith(".")
+        or folder.name in ("node_modules", "site-packages")
+        or any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))
+    )

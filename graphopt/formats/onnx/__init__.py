@@ -1,0 +1,1 @@
+"""ONNX, as binary protobuf and in its text syntax."""

@@ -1,0 +1,95 @@
+"""From the IR to a binary ONNX file, with its data file where it needs one."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from pathlib import Path
+
+from graphopt.errors import WriteError
+from graphopt.formats.atomic import Staging, staging
+from graphopt.formats.onnx.placement import Placement
+from graphopt.formats.onnx.protos import pb
+from graphopt.formats.onnx.wire import Piece, splice, stream, total_size
+from graphopt.formats.onnx.writer import ModelWriter
+from graphopt.ir.model import Model
+
+#: The largest message that protobuf reads.
+MAX_BYTES = 2**31 - 1
+
+
+def _encode(model: Model, location: str | None) -> tuple[list[Piece], list[Piece]]:
+    """The pieces of the model file and of the data file. No weight is read yet."""
+    placement = Placement(location)
+    encoded = ModelWriter(model, placement).write().SerializeToString(deterministic=True)
+    return splice(encoded, placement.tokens), placement.data
+
+
+def to_proto(model: Model) -> pb.ModelProto:
+    pieces, _ = _encode(model, None)
+    if total_size(pieces) > MAX_BYTES:
+        raise WriteError("The result is over protobuf's limit of 2 GiB. Write it to an .onnx file.")
+    return pb.ModelProto.FromString(b"".join(stream(pieces)))
+
+
+class BinaryOutput:
+    """A model that is laid out for `target` and ready to be written.
+
+    `external` forces a layout. By default weights are external if they were, or if they must be.
+    """
+
+    def __init__(self, model: Model, target: Path, external: bool | None, in_place: bool) -> None:
+        self.model, self.target = model, target
+        self.data_path = _data_path(model, target, in_place)
+        outside = bool(model.data_files) if external is None else external
+        self.main, self.data = _encode(model, self.data_path.name if outside else None)
+        if total_size(self.main) > MAX_BYTES and external is None:
+            self.main, self.data = _encode(model, self.data_path.name)
+        if total_size(self.main) > MAX_BYTES:
+            raise WriteError(
+                f"{target}: the model takes {total_size(self.main):,} bytes, and one ONNX file "
+                "holds at most 2 GiB. Let the weights go to a data file with --external-data."
+            )
+        self.size = total_size(self.main) + total_size(self.data)
+        self.files = [target, self.data_path] if self.data else [target]
+
+    def write(self) -> None:
+        with staging(self.target) as stage:
+            main = stage.write(stream(self.main))
+            if not self.data:
+                stage.publish(main, self.target)
+            elif self.target.exists() and os.path.exists(self.data_path):
+                self._replace_pair(stage, main, stage.write(stream(self.data)))
+            else:
+                stage.publish(stage.write(stream(self.data)), self.data_path)
+                stage.publish(main, self.target)
+
+    def _replace_pair(self, stage: Staging, main: Path, data: Path) -> None:
+        """Replace two files so that, whenever this stops, the target is a whole model.
+
+        Two renames cannot be one step. So the target first becomes a model that reads the new
+        weights under their temporary name, which frees the data file to be replaced.
+        """
+        interim = stage.write(stream(_encode(self.model, data.name)[0]))
+        second = stage.reserve()
+        try:
+            os.link(data, second)
+        except OSError:  # Not every file system has hard links.
+            second = stage.write(stream(self.data))
+        stage.pending.remove(data)
+        try:
+            stage.publish(interim, self.target)
+        finally:
+            if interim.exists():
+                stage.pending.add(data)
+        stage.publish(second, self.data_path)
+        stage.publish(main, self.target)
+        data.unlink()
+
+
+def _data_path(model: Model, target: Path, in_place: bool) -> Path:
+    """TARGET.data, or the next free name if the input needs that file."""
+    taken = set() if in_place else {file.path for file in model.data_files}
+    names = itertools.chain([""], (f".{number}" for number in itertools.count(1)))
+    paths = (target.with_name(f"{target.name}{name}.data") for name in names)
+    return next(path for path in paths if path.resolve() not in taken and not os.path.isdir(path))

@@ -1,0 +1,74 @@
+"""A whole model: its main graph, its functions, and what was learnt while reading it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from graphopt.ir.graph import Block, Function, Graph, Node
+from graphopt.ir.storage import SourceFile
+from graphopt.ir.traits import Dialect, Effect
+
+
+@dataclass(frozen=True, slots=True)
+class Defect:
+    """A fault in the stored data that did not stop the graph from loading."""
+
+    kind: str
+    message: str
+
+
+@dataclass(eq=False)
+class Model:
+    dialect: Dialect
+    graph: Graph
+    #: By operator and overload.
+    functions: dict[tuple[str, str], Function] = field(default_factory=dict)
+    #: Operators used by parts of the file that the IR does not hold, such as training graphs.
+    hidden_ops: set[str] = field(default_factory=set)
+    #: Whether only the main graph may have initializers, as in ONNX before IR version 4.
+    flat_initializers: bool = False
+    defects: list[Defect] = field(default_factory=list)
+    #: The files that hold external weights.
+    data_files: list[SourceFile] = field(default_factory=list)
+    #: The bytes that the model and its external weights took when read.
+    size: int = 0
+    #: The number of edits so far.
+    revision: int = 0
+    origin: object = None
+
+    @property
+    def graphs(self) -> list[Graph]:
+        return [self.graph, *self.functions.values()]
+
+    def walk(self) -> Iterator[Node]:
+        for graph in self.graphs:
+            yield from graph.walk()
+
+    def all_blocks(self) -> Iterator[Block]:
+        for graph in self.graphs:
+            yield from graph.all_blocks()
+
+    def callee(self, node: Node) -> Function | None:
+        return self.functions.get((node.op, node.overload)) if self.functions else None
+
+    def open_blocks(self, node: Node) -> tuple[Block, ...]:
+        """The node's blocks, if passes may edit them."""
+        if node.blocks and not node.frozen and self.dialect.understands_blocks(node):
+            return node.blocks
+        return ()
+
+    def editable_blocks(self, block: Block) -> Iterator[Block]:
+        """A block and those inside it that passes may edit, outermost first."""
+        yield block
+        for node in block:
+            if node.blocks:
+                for inner in self.open_blocks(node):
+                    yield from self.editable_blocks(inner)
+
+    def effect(self, node: Node) -> Effect:
+        """The strongest effect of a node and of everything in its blocks."""
+        effect = self.dialect.effect(node)
+        for block in node.blocks:
+            effect = max(effect, max(map(self.effect, block), default=Effect.PURE))
+        return effect

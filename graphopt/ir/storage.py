@@ -1,0 +1,118 @@
+"""Where a tensor's bytes are: in memory, in a file, or yet to be computed."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphopt.errors import ReadError
+
+Array = NDArray[Any]
+Bytes = bytes | memoryview
+
+CHUNK = 1 << 20
+
+
+class Storage(ABC):
+    """`size` bytes, read on demand and never cached."""
+
+    size: int
+
+    @abstractmethod
+    def chunks(self) -> Iterator[Bytes]:
+        """The bytes in order, in pieces of about `CHUNK`."""
+
+    def read(self) -> Bytes:
+        """All the bytes."""
+        return b"".join(self.chunks())
+
+    def head(self, count: int) -> bytes:
+        """The first `count` bytes, which must be no more than a few thousand."""
+        return bytes(next(self.chunks(), b"")[:count])
+
+
+class InMemory(Storage):
+    def __init__(self, data: Bytes) -> None:
+        self.data, self.size = data, len(data)
+
+    def chunks(self) -> Iterator[Bytes]:
+        yield self.data
+
+    def read(self) -> Bytes:
+        return self.data
+
+
+class SourceFile:
+    """A file that weights stay in. It is opened for each read, and must not change meanwhile."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.status = path.stat()
+
+    @contextmanager
+    def open_at(self, offset: int) -> Iterator[BinaryIO]:
+        try:
+            with self.path.open("rb") as file:
+                file.seek(offset)
+                yield file
+                if _version(os.fstat(file.fileno())) != _version(self.status):
+                    raise ReadError(f"{self.path}: the file changed while it was being read.")
+        except OSError as error:
+            raise ReadError(f"{self.path}: {error.strerror}.") from error
+
+
+def _version(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class FileSpan(Storage):
+    def __init__(self, file: SourceFile, offset: int, size: int) -> None:
+        self.file, self.offset, self.size = file, offset, size
+
+    def chunks(self) -> Iterator[Bytes]:
+        with self.file.open_at(self.offset) as stream:
+            for start in range(0, self.size, CHUNK):
+                yield stream.read(min(CHUNK, self.size - start))
+
+    def read(self) -> Bytes:
+        return self.head(self.size)
+
+    def head(self, count: int) -> bytes:
+        with self.file.open_at(self.offset) as stream:
+            return stream.read(min(count, self.size))
+
+
+class Computed(Storage):
+    """The result of a function that is called whenever the bytes are wanted.
+
+    The function may return a view, such as a transpose, which is then copied band by band.
+    `first` is the first element, where that is known without the call.
+    """
+
+    def __init__(self, compute: Callable[[], Array], size: int, first: bytes = b"") -> None:
+        self.compute, self.size, self.first = compute, size, first
+
+    def chunks(self) -> Iterator[Bytes]:
+        return _bands(np.atleast_1d(self.compute()))
+
+    def head(self, count: int) -> bytes:
+        return self.first[:count] if count <= len(self.first) else super().head(count)
+
+
+def _bands(array: Array) -> Iterator[Bytes]:
+    if not array.size:
+        return
+    rows = CHUNK * len(array) // array.nbytes
+    if not rows:
+        for row in array:
+            yield from _bands(row)
+        return
+    for start in range(0, len(array), rows):
+        yield np.ascontiguousarray(array[start : start + rows]).reshape(-1).view(np.uint8).data

@@ -1,0 +1,1 @@
+"""The passes that a pipeline can name."""

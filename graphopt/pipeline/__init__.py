@@ -1,0 +1,1 @@
+"""Configuration, the pass runner and its report."""

@@ -1,0 +1,58 @@
+"""What a run is asked to do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from graphopt.errors import ConfigError, suggestion
+from graphopt.passes.registry import PASSES, RULES
+
+Options = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    options: Options = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """Steps that run again until a round changes nothing."""
+
+    steps: tuple[Step | Repeat, ...]
+    max_rounds: int = 20
+
+
+@dataclass(frozen=True)
+class Config:
+    steps: tuple[Step | Repeat, ...] = ()
+    #: Options for every step of a pass, by the pass's name. A step's own options win.
+    options: Mapping[str, Options] = field(default_factory=dict)
+    #: Passes and rules.
+    skip: frozenset[str] = frozenset()
+    keep_names: tuple[str, ...] = ()
+    keep_operators: tuple[str, ...] = ()
+
+    def options_for(self, step: Step) -> Options:
+        defaults = {option.name: option.default for option in PASSES[step.name].options}
+        return {**defaults, **self.options.get(step.name, {}), **step.options}
+
+    def with_passes(self, names: Iterable[str]) -> Config:
+        """Run just these passes, in order, until they change nothing."""
+        steps = tuple(Step(_known(name, PASSES, "pass")) for name in names)
+        return replace(self, steps=(Repeat(steps),))
+
+    def skipping(self, names: Iterable[str]) -> Config:
+        known = {_known(name, {*PASSES, *RULES}, "pass or rule") for name in names}
+        return replace(self, skip=self.skip | known)
+
+
+def _known(name: str, choices: Iterable[str], what: str) -> str:
+    if name not in choices:
+        raise ConfigError(
+            f"unknown {what} '{name}'.{suggestion(name, choices)} 'graphopt passes' lists them."
+        )
+    return name

@@ -1,0 +1,53 @@
+"""The whole job on a file: read, run the passes, write."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from graphopt.formats import files
+from graphopt.formats.atomic import check_target
+from graphopt.pipeline.config import Config
+from graphopt.pipeline.result import Census, Report
+from graphopt.pipeline.runner import BeforePass, Runner
+
+
+def default_target(source: Path) -> Path:
+    return source.parent / f"{source.stem}.opt{source.suffix}"
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Path
+    target: Path
+    config: Config
+    #: True or False forces weights into a data file or into the model file.
+    external_data: bool | None = None
+    write: bool = True
+
+    def run(self, progress: BeforePass = lambda _: None) -> Report:
+        start = time.perf_counter()
+        progress("reading")
+        model = files.load(self.source)
+        files.require_intact(model, self.source)
+        if self.write:
+            check_target(self.target)
+        before = Census.of(model, model.size)
+        runner = Runner(model, self.config, str(self.source), progress)
+        runner.run()
+        progress("writing")
+        output = files.prepare(model, self.source, self.target, self.external_data)
+        if self.write:
+            output.write()
+        return Report(
+            self.source,
+            self.target,
+            tuple(output.files) if self.write else (),
+            before,
+            Census.of(model, output.size),
+            tuple(runner.results.values()),
+            tuple(runner.rewriter.changes),
+            tuple(runner.notes),
+            time.perf_counter() - start,
+        )

@@ -1,0 +1,107 @@
+"""Reads a configuration from a preset or a YAML file."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from graphopt.errors import ConfigError, suggestion
+from graphopt.formats.settings import Setting
+from graphopt.passes.registry import PASSES, RULES
+from graphopt.pipeline.config import Config, Options, Repeat, Step
+
+VERSION = 1
+PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
+_KEYS = ("extends", "passes", "options", "skip", "keep")
+
+ConfigSource = str | os.PathLike[str] | None
+
+
+def load_config(source: ConfigSource = None) -> Config:
+    """The configuration that a preset's name or a file's path stands for."""
+    name = "default" if source is None else os.fspath(source)
+    path = _locate(name, Path())
+    if path is None:
+        raise ConfigError(_not_found(name))
+    return _load(path, ())
+
+
+def _locate(name: str, folder: Path) -> Path | None:
+    path = PRESETS.get(name) or folder / name
+    return path if os.path.exists(path) else None
+
+
+def _not_found(name: str) -> str:
+    hint = "" if Path(name).suffix else suggestion(name, PRESETS)
+    return f"'{name}' is neither a file nor a preset ({', '.join(PRESETS)}).{hint}"
+
+
+def _load(path: Path, children: tuple[Path, ...]) -> Config:
+    fields = Setting.read(path).versioned(_KEYS, VERSION)
+    config = _base(fields, path, (*children, path.resolve()))
+    if "passes" in fields:
+        config = replace(config, steps=_steps(fields["passes"]))
+    if "options" in fields:
+        options = dict(config.options)
+        for name, setting in fields["options"].fields(PASSES, "pass").items():
+            options[name] = {**options.get(name, {}), **_options(name, setting)}
+        config = replace(config, options=options)
+    if "skip" in fields:
+        names = (item.choice({*PASSES, *RULES}, "pass or rule") for item in fields["skip"].items())
+        config = config.skipping(names)
+    if "keep" in fields:
+        keep = {k: v.texts() for k, v in fields["keep"].fields(("names", "operators")).items()}
+        config = replace(
+            config,
+            keep_names=config.keep_names + keep.get("names", ()),
+            keep_operators=config.keep_operators + keep.get("operators", ()),
+        )
+    return config
+
+
+def _base(fields: dict[str, Setting], path: Path, chain: tuple[Path, ...]) -> Config:
+    """What a file builds on. One that lists no passes of its own builds on the default preset."""
+    extends = fields.get("extends")
+    if extends is None:
+        return Config() if "passes" in fields else load_config()
+    name = extends.scalar(str)
+    parent = _locate(name, path.parent)
+    if parent is None:
+        raise extends.error(_not_found(name))
+    if parent.resolve() in chain:
+        raise extends.error(f"'{name}' extends this file in turn.")
+    return _load(parent, chain)
+
+
+def _steps(setting: Setting) -> tuple[Step | Repeat, ...]:
+    return tuple(map(_step, setting.items()))
+
+
+def _step(setting: Setting) -> Step | Repeat:
+    if not setting.is_mapping:
+        return Step(setting.choice(PASSES, "pass"))
+    fields = setting.fields({*PASSES, "repeat", "max_rounds"}, "pass")
+    if "repeat" in fields and fields.keys() <= {"repeat", "max_rounds"}:
+        group = Repeat(_steps(fields["repeat"]))
+        if "max_rounds" not in fields:
+            return group
+        if not (rounds := fields["max_rounds"].scalar(int)):
+            raise fields["max_rounds"].error("max_rounds must be at least 1.")
+        return replace(group, max_rounds=rounds)
+    if len(fields) != 1 or "max_rounds" in fields:
+        raise setting.error("a step names one pass, or one 'repeat'. Start each with '- '.")
+    ((name, options),) = fields.items()
+    return Step(name, _options(name, options))
+
+
+def _options(name: str, setting: Setting) -> Options:
+    known = {option.name: option for option in PASSES[name].options}
+    if not known and (given := setting.fields()):
+        raise setting.error(f"unknown option '{next(iter(given))}': '{name}' has no options.")
+    return {
+        key: value.choice(known[key].choices, key)
+        if known[key].choices
+        else value.scalar(known[key].type)
+        for key, value in setting.fields(known, f"option of '{name}':").items()
+    }

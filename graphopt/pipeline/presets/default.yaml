@@ -1,0 +1,6 @@
+# Everything that is safe for every input that the model accepts.
+version: 1
+passes:
+  - check-cycles
+  - sort
+  - repeat: [dce, identity]

@@ -1,0 +1,115 @@
+"""Runs a configuration's passes over a model."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable
+from fnmatch import fnmatchcase
+
+from graphopt.errors import GraphoptError, PassError
+from graphopt.ir.graph import Node
+from graphopt.ir.model import Model
+from graphopt.passes.base import Context
+from graphopt.passes.registry import PASSES
+from graphopt.pipeline.config import Config, Repeat, Step
+from graphopt.pipeline.result import PassResult
+from graphopt.rewrite.rewriter import Rewriter
+
+#: Called with a pass's name before it runs, and with the model afterwards.
+BeforePass = Callable[[str], None]
+AfterPass = Callable[[Model], None]
+
+_REQUIRED = ("check-cycles", "sort")
+
+
+class Runner:
+    def __init__(
+        self,
+        model: Model,
+        config: Config,
+        source: str = "model",
+        before: BeforePass | None = None,
+        after: AfterPass | None = None,
+    ) -> None:
+        self.model, self.config, self.before, self.after = model, config, before, after
+        self.rewriter = Rewriter(model)
+        self.context = Context(model, self.rewriter, source, config.skip)
+        self.results: dict[str, PassResult] = {}
+        self.notes: list[str] = []
+        #: For each pass and its options, the revision at which it last found nothing to do.
+        self._idle: dict[str, int] = {}
+
+    def run(self) -> None:
+        self._freeze()
+        for name in _REQUIRED:
+            self._run_pass(Step(name))
+        self._run_steps(self.config.steps)
+        self.rewriter.finish()
+
+    def _freeze(self) -> None:
+        def named(node: Node, pattern: str) -> bool:
+            names = filter(None, (node.name, *(value.name for value in node.outputs)))
+            return any(name == pattern or fnmatchcase(name, pattern) for name in names)
+
+        def of_operator(node: Node, pattern: str) -> bool:
+            spellings = (node.op, node.op.replace("::", "."), node.op.rpartition("::")[2])
+            return any(fnmatchcase(op, pattern) for op in spellings)
+
+        wishes = [(named, pattern) for pattern in self.config.keep_names]
+        wishes += [(of_operator, pattern) for pattern in self.config.keep_operators]
+        for matches, pattern in wishes:
+            nodes = [node for node in self.model.walk() if matches(node, pattern)]
+            for node in nodes:
+                node.frozen = True
+            if not nodes:
+                self.notes.append(f"keep: '{pattern}' matches no node.")
+
+    def _run_steps(self, steps: Iterable[Step | Repeat]) -> None:
+        for step in steps:
+            if isinstance(step, Repeat):
+                self._repeat(step)
+            elif step.name not in self.config.skip:
+                self._run_pass(step)
+
+    def _repeat(self, group: Repeat) -> None:
+        for _ in range(group.max_rounds):
+            revision = self.model.revision
+            self._run_steps(group.steps)
+            if self.model.revision == revision:
+                return
+        self.notes.append(f"A repeated group stopped at its limit of {group.max_rounds} rounds.")
+
+    def _run_pass(self, step: Step) -> None:
+        rewriter, revision = self.rewriter, self.model.revision
+        self.context.options = self.config.options_for(step)
+        key = f"{step.name} {self.context.options}"
+        if self._idle.get(key) == revision:
+            return
+        if self.before:
+            self.before(step.name)
+        rewriter.pass_name, rewriter.focus = step.name, None
+        first, start = len(rewriter.changes), time.perf_counter()
+        try:
+            PASSES[step.name].run(self.context)
+        except (GraphoptError, MemoryError):
+            raise
+        except Exception as error:
+            raise self._failure(step.name, error) from error
+        result = self.results.setdefault(step.name, PassResult(step.name))
+        result.runs += 1
+        result.seconds += time.perf_counter() - start
+        result.rules.update(change.rule for change in rewriter.changes[first:])
+        if self.model.revision == revision:
+            self._idle[key] = revision
+        if self.after and step.name != "check-cycles":
+            self.after(self.model)
+
+    def _failure(self, name: str, error: Exception) -> PassError:
+        node = self.rewriter.focus
+        return PassError(
+            f"{self.context.source}: the pass '{name}' failed"
+            + (f" at {node.label}" if node else "")
+            + f" ({type(error).__name__}: {error}).",
+            "Nothing was written. Unless the model is invalid this is a bug in graphopt; "
+            f"'--skip {name}' avoids it.",
+        )

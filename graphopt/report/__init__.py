@@ -1,0 +1,1 @@
+"""Presentation: data in, text out."""

@@ -1,0 +1,1 @@
+"""The rewriter, which makes and records every edit, and the driver that applies rules."""

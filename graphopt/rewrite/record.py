@@ -1,0 +1,51 @@
+"""The record of what the rewriter did: every change, with its rule and its nodes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from graphopt.ir.graph import NO_ATTRIBUTES, Attributes, Node, Value
+from graphopt.ir.text import call_text
+
+
+class NodeNote(NamedTuple):
+    """A node as it was at one moment."""
+
+    op: str
+    name: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attrs: Attributes = NO_ATTRIBUTES
+
+    @classmethod
+    def of(cls, node: Node) -> NodeNote:
+        inputs = tuple([value.name if value else "" for value in node.inputs])
+        return cls(node.op, node.name, inputs, tuple([v.name for v in node.outputs]), node.attrs)
+
+    def __str__(self) -> str:
+        return call_text(self.op, self.inputs, self.outputs, self.attrs)
+
+
+class ConstantNote(NamedTuple):
+    name: str
+    type: str
+
+    @classmethod
+    def of(cls, value: Value) -> ConstantNote:
+        return cls(value.name, str(value.tensor.type) if value.tensor else "")
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One application of one rule. A node that was edited is both removed and added."""
+
+    pass_name: str
+    rule: str
+    graph: str
+    removed: tuple[NodeNote, ...]
+    added: tuple[NodeNote, ...]
+    constants_removed: tuple[ConstantNote, ...]
+    constants_added: tuple[ConstantNote, ...]
+    #: What changed, where the lists cannot say it.
+    detail: str

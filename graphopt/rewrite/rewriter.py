@@ -1,0 +1,233 @@
+"""The only code that edits a loaded graph. It records each change and announces each edit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+
+from graphopt.ir.graph import RETURN, Attributes, Block, Function, Graph, Node, Value
+from graphopt.ir.model import Model
+from graphopt.ir.tensor import SparseTensor, Tensor
+from graphopt.ir.traits import Channel, Effect
+from graphopt.rewrite.naming import Namer
+from graphopt.rewrite.record import Change, ConstantNote, NodeNote
+
+
+def _ignore(_: object) -> None:
+    pass
+
+
+class Rewriter:
+    """Edits are made one by one, then `commit` closes them as one change under a rule's name.
+
+    A value never changes its meaning: whatever computes something else is a new value. So facts
+    about a value stay true, and a name that survives still means what it did.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.changes: list[Change] = []
+        self.pass_name = ""
+        #: The node being worked on, for the message if a pass fails.
+        self.focus: Node | None = None
+        #: Told of each node that is new or has new operands, and each value that lost a use.
+        self.on_node: Callable[[Node], None] = _ignore
+        self.on_release: Callable[[Value], None] = _ignore
+        self._reset()
+
+    def _reset(self) -> None:
+        #: Each node touched in this change, with how it was before; None if it is new.
+        self._nodes: dict[Node, NodeNote | None] = {}
+        self._new_constants: dict[Value, None] = {}
+        self._old_constants: list[ConstantNote] = []
+        #: New values that need a name, with a suggestion.
+        self._nameless: dict[Value, str] = {}
+
+    @cached_property
+    def namer(self) -> Namer:
+        return Namer(self.model)
+
+    def commit(self, rule: str, where: Block, detail: str = "") -> None:
+        for value, hint in self._nameless.items():
+            if value.block is not None:
+                value.name, value.type, value.origin = self.namer.fresh(hint), None, None
+        change = Change(
+            self.pass_name,
+            rule,
+            where.path,
+            tuple(filter(None, self._nodes.values())),
+            tuple([NodeNote.of(node) for node in self._nodes if node.parent is not None]),
+            tuple(self._old_constants),
+            tuple([ConstantNote.of(value) for value in self._new_constants]),
+            detail,
+        )
+        self.changes.append(change)
+        self.model.revision += 1
+        self._reset()
+
+    def finish(self) -> None:
+        """Make names unique again, after the last change."""
+        if self.changes:
+            for graph in self.model.graphs:
+                self.namer.separate(graph)
+
+    def _touch(self, node: Node) -> None:
+        if node not in self._nodes and node.op != RETURN:
+            self._nodes[node] = NodeNote.of(node)
+
+    # Adding
+
+    def insert(self, node: Node, before: Node, hint: str = "") -> Node:
+        """Place a new node. Outputs without a name get one that is based on `hint`."""
+        node.insert_before(before)
+        self._nodes[node] = None
+        for value in node.outputs:
+            if not value.name:
+                self._nameless[value] = hint or node.op
+        self.on_node(node)
+        return node
+
+    def add_constant(self, tensor: Tensor | SparseTensor, block: Block, hint: str = "") -> Value:
+        value = Value("")
+        value.tensor = tensor
+        (block.root if self.model.flat_initializers else block).add_initializer(value)
+        self._new_constants[value] = None
+        self._nameless[value] = hint or "const"
+        return value
+
+    # Changing
+
+    def update(
+        self, node: Node, inputs: Iterable[Value | None], attrs: Attributes | None = None
+    ) -> None:
+        """Give a node other operands or attributes, from which it computes the same results."""
+        self._touch(node)
+        before = list(node.inputs)
+        node.set_inputs(inputs)
+        if attrs is not None:
+            node.attrs = attrs
+        self.on_node(node)
+        self.sweep(before)
+
+    def move(self, node: Node, before: Node) -> None:
+        node.unlink()
+        node.insert_before(before)
+
+    def move_constant(self, value: Value, block: Block) -> None:
+        assert value.holder is not None
+        del value.holder.initializers[value]
+        block.add_initializer(value)
+
+    def redirect(self, uses: Iterable[tuple[Node, int]], new: Value) -> None:
+        """Let these operands be `new`, which must equal what they were."""
+        for node, position in list(uses):
+            node.set_input(position, new)
+            self.on_node(node)
+
+    def needs_copy(self, old: Value, new: Value) -> bool:
+        """Whether `new` can stand for `old` only through a copy, as `old` is a block's result."""
+        if self.model.dialect.copy_op is None or not old.is_result:
+            return False
+        producer = new.producer
+        return producer is None or producer.frozen or new.block is not old.block or new.is_result
+
+    def replace(self, old: Value, new: Value) -> None:
+        """Let every reader of `old` read the equal value `new`. Results keep their names."""
+        if self.needs_copy(old, new):
+            assert old.block is not None
+            copy = self.model.dialect.copy_of(new, old.block)
+            self.redirect((use for use in old.uses if use[0].op != RETURN), new)
+            self.insert(copy, old.producer or old.block.end)
+            self.sweep([new])
+            new = copy.outputs[0]
+        named_result = self.model.dialect.copy_op is not None and old.is_result
+        if old.producer is not None and (named_result or new in self._nameless):
+            self._touch(old.producer)
+            if new.producer is not None:
+                self._touch(new.producer)
+            new.name, new.type, new.origin = old.name, old.type, old.origin
+            self._nameless.pop(new, None)
+            self._nameless[old] = old.name  # Its node may live on for the sake of another output.
+        self.redirect(old.uses, new)
+
+    def replace_node(self, node: Node, values: Sequence[Value | None]) -> None:
+        """Replace each used output, then erase the node and all that only it needed."""
+        for old, new in zip(node.outputs, values, strict=False):
+            if new is not None and old.uses:
+                self.replace(old, new)
+        self.sweep([*self.erase(node), *values])
+
+    # Removing
+
+    def erase(self, node: Node) -> list[Value | None]:
+        """Remove a node that nothing reads. Returns the values that it was reading."""
+        assert not any(value.uses for value in node.outputs), f"{node} is still in use"
+        self._touch(node)
+        operands: list[Value | None] = []
+        for reader in (node, *node.inner_nodes()) if node.blocks else (node,):
+            operands += reader.inputs
+            reader.set_inputs(())
+        for inner in list(node.inner_nodes()) if node.blocks else ():
+            for block in inner.blocks:
+                block.initializers.clear()
+            inner.parent = None
+        for block in node.blocks:
+            block.initializers.clear()
+        node.unlink()
+        return operands
+
+    def sweep(self, values: Iterable[Value | None]) -> None:
+        """Remove whichever of these values nothing reads, and then what they alone needed."""
+        pending = list(values)
+        while pending:
+            value = pending.pop()
+            if value is None:
+                continue
+            if value.uses:
+                self.on_release(value)
+            elif value.producer is not None:
+                if self.is_removable(value.producer):
+                    pending += self.erase(value.producer)
+            elif value.holder and value in value.holder.initializers:
+                if not value.is_input and not value.pinned:
+                    self.erase_constant(value)
+
+    def is_removable(self, node: Node) -> bool:
+        return (
+            node.parent is not None
+            and not node.frozen
+            and not any(value.uses for value in node.outputs)
+            and self.model.effect(node) is not Effect.OBSERVABLE
+            and not (node.blocks and any(inner.frozen for inner in node.inner_nodes()))
+        )
+
+    def erase_constant(self, value: Value) -> None:
+        assert value.holder is not None and not value.uses
+        del value.holder.initializers[value]
+        value.holder = None
+        if value in self._new_constants:
+            del self._new_constants[value]
+        else:
+            self._old_constants.append(ConstantNote.of(value))
+
+    def erase_channels(self, node: Node, channels: Sequence[Channel]) -> None:
+        """Take channels out of a branch or a loop. Whatever still reads them must go next."""
+        self._touch(node)
+        feeds = {feed for channel in channels for feed in channel.feeds}
+        values = {value for channel in channels for value in channel.values}
+        node.attrs = self.model.dialect.attributes_without(node, values)
+        for reader in {reader: None for channel in channels for reader, _ in channel.feeds}:
+            reader.set_inputs(v for k, v in enumerate(reader.inputs) if (reader, k) not in feeds)
+        node.outputs = [value for value in node.outputs if value not in values]
+        for block in node.blocks:
+            block.inputs = [value for value in block.inputs if value not in values]
+
+    def erase_function(self, function: Function) -> None:
+        del self.model.functions[function.op, function.overload]
+
+    def set_opset(self, graph: Graph, domain: str, version: int | None) -> None:
+        """Import a domain, or with None stop importing it."""
+        if version is None:
+            del graph.opsets[domain]
+        else:
+            graph.opsets[domain] = version

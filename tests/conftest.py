@@ -1,0 +1,27 @@
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def project():
+    return Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def node_cases():
+    """The operator test cases that the onnx package generates."""
+    from onnx.backend.test.case.node import collect_testcases
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return collect_testcases()

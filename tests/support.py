@@ -1,0 +1,149 @@
+"""Builds models from ONNX text, optimizes them, and holds the result to ONNX Runtime."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+from click.testing import CliRunner
+from onnx import numpy_helper, parser
+
+from graphopt.cli.main import cli
+from graphopt.formats.onnx.load import from_proto
+from graphopt.formats.onnx.protos import nested
+from graphopt.formats.onnx.save import to_proto
+from graphopt.ir.check import check_model
+from graphopt.pipeline.loader import load_config
+from graphopt.pipeline.runner import Runner
+
+
+def build(text, opset=17, ir=8, domains=(), **initializers):
+    """Parse a graph in ONNX text syntax and attach the given initializers."""
+    imports = ", ".join([f'"" : {opset}', *(f'"{d}" : 1' for d in domains)])
+    model = parser.parse_model(f"<ir_version: {ir}, opset_import: [{imports}]>\n{text}")
+    for name, value in initializers.items():
+        model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
+    return model
+
+
+def rand(rng, *shape):
+    return rng.standard_normal(shape).astype(np.float32)
+
+
+def f32(value):
+    return np.array(value, np.float32)
+
+
+def i64(value):
+    return np.array(value, np.int64)
+
+
+def session(model):
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
+    return ort.InferenceSession(source, options)
+
+
+def random_feeds(model, sizes=(3, 2, 1)):
+    """One input set per size. Axes with one name get one size, and flags take both values."""
+    rng, defaults = np.random.default_rng(0), {t.name for t in model.graph.initializer}
+    feeds = []
+    for turn, size in enumerate(sizes):
+        feed, named = {}, {}
+        for value in model.graph.input:
+            tensor = value.type.tensor_type
+            shape = [
+                d.dim_value
+                if d.HasField("dim_value")
+                else named.setdefault(d.dim_param, size + len(named))
+                for d in tensor.shape.dim
+            ]
+            dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+            if dtype.kind == "b":
+                data = (np.arange(np.prod(shape, dtype=int)).reshape(shape) + turn) % 2
+            elif dtype.kind in "iu":
+                data = rng.integers(0, 4, shape) if shape else 3 - turn
+            else:
+                data = rng.standard_normal(shape)
+            if value.name not in defaults:
+                feed[value.name] = np.asarray(data).astype(dtype)
+        feeds.append(feed)
+    return feeds
+
+
+def assert_same(actual, expected, exact=False):
+    if isinstance(expected, list):
+        assert len(actual) == len(expected)
+        for a, b in zip(actual, expected, strict=True):
+            assert_same(a, b, exact)
+        return
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    if exact or expected.dtype.kind != "f":
+        np.testing.assert_array_equal(actual, expected)
+    else:
+        scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
+        tolerance = 4e-3 if expected.dtype == np.float16 else 2e-5
+        np.testing.assert_allclose(actual, expected, rtol=5 * tolerance, atol=tolerance * scale)
+
+
+@dataclass
+class Result:
+    proto: onnx.ModelProto
+    rules: Counter
+    notes: list
+
+    @property
+    def ops(self):
+        """The main graph's operators, in order."""
+        return [node.op_type for node in self.proto.graph.node]
+
+    @property
+    def all_ops(self):
+        return Counter(node.op_type for node in nested(self.proto, onnx.NodeProto))
+
+    def node(self, op):
+        return next(n for n in nested(self.proto, onnx.NodeProto) if n.op_type == op)
+
+    def attribute(self, op, name):
+        return onnx.helper.get_node_attr_value(self.node(op), name)
+
+    def constant(self, op, position):
+        name = self.node(op).input[position]
+        tensors = nested(self.proto, onnx.TensorProto)
+        return numpy_helper.to_array(next(t for t in tensors if t.name == name))
+
+
+def transform(proto, passes=None, preset=None, skip=(), **settings):
+    """Run a pipeline, checking the IR after every pass."""
+    config = replace(load_config(preset), **settings).skipping(skip)
+    if passes is not None:
+        config = config.with_passes(passes.split(","))
+    model = from_proto(proto)
+    runner = Runner(model, config, after=check_model)
+    runner.run()
+    return Result(to_proto(model), Counter(c.rule for c in runner.rewriter.changes), runner.notes)
+
+
+def optimized(proto, passes=None, feeds=None, exact=False, **settings):
+    """`transform`, and require a valid model with the same interface and results."""
+    result = transform(proto, passes, **settings)
+    onnx.checker.check_model(result.proto, full_check=True)
+    before, after = session(proto), session(result.proto)
+    assert interface(after) == interface(before)
+    for feed in random_feeds(proto) if feeds is None else feeds:
+        assert_same(after.run(None, feed), before.run(None, feed), exact)
+    return result
+
+
+def interface(runner):
+    return [(value.name, value.type) for value in (*runner.get_inputs(), *runner.get_outputs())]
+
+
+def graphopt(*arguments):
+    """Run the command line in this process. Any exception but an exit is a failure."""
+    return CliRunner().invoke(cli, [str(a) for a in arguments], catch_exceptions=False)
