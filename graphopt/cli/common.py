@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -30,6 +31,30 @@ def format_option(*extra: str) -> Callable[[Any], Any]:
 def split_names(values: Iterable[str]) -> list[str]:
     """The names in a repeatable, comma-separated option."""
     return [name.strip() for value in values for name in value.split(",") if name.strip()]
+
+
+def parse_shapes(_: object, __: object, values: Iterable[str]) -> dict[str, tuple[object, ...]]:
+    """NAME:SHAPE options. A name may hold colons, and a model with one input needs none."""
+    shapes = {}
+    for value in values:
+        from graphopt.pipeline.config import parse_size
+
+        name, _, sizes = value.rpartition(":")
+        try:
+            parts = re.split(r"[,]|(?<=\d)x(?=\d)", sizes.strip("[]()")) if sizes else ()
+            shapes[name] = tuple(map(parse_size, parts))
+        except ValueError as error:
+            raise click.BadParameter(f"{error}. Write NAME:1,3,224,224.") from error
+    return dict(shapes)
+
+
+def parse_dims(_: object, __: object, values: Iterable[str]) -> dict[str, int]:
+    dims = {}
+    for entry in split_names(values):
+        if not (match := re.fullmatch(r"(.+?) *= *([0-9]{1,18})", entry)):
+            raise click.BadParameter(f"'{entry}' is not NAME=SIZE, such as batch=1.")
+        dims[match[1]] = int(match[2])
+    return dims
 
 
 def show(renderables: Iterable[RenderableType], wrap: bool = False) -> None:

@@ -10,6 +10,8 @@ from graphopt.cli.common import (
     PATH,
     format_option,
     json_text,
+    parse_dims,
+    parse_shapes,
     progress,
     show,
     show_json,
@@ -24,6 +26,35 @@ from graphopt.errors import WriteError
 @click.option("-c", "--config", metavar="FILE|PRESET", help="A YAML file or a preset's name.")
 @click.option("--passes", multiple=True, metavar="A,B", help="Run only these passes.")
 @click.option("--skip", multiple=True, metavar="A,B", help="Leave out these passes or rules.")
+@click.option(
+    "--input-shape",
+    "input_shapes",
+    multiple=True,
+    metavar="NAME:1,3,224,224",
+    callback=parse_shapes,
+    help="Fix an input's dynamic axes; ? leaves one as it is.",
+)
+@click.option(
+    "--dim",
+    "dims",
+    multiple=True,
+    metavar="NAME=SIZE",
+    callback=parse_dims,
+    help="Fix every input axis of this name.",
+)
+@click.option(
+    "--outputs",
+    multiple=True,
+    metavar="A,B",
+    callback=lambda _, __, values: tuple(split_names(values)),
+    help="Keep these outputs or inner values; drop the rest.",
+)
+@click.option(
+    "--opset", type=click.IntRange(1), metavar="N", help="Upgrade to this opset, to unlock fusions."
+)
+@click.option("--trust-dim-names", is_flag=True, help="Input axes with one name have one size.")
+@click.option("--assume-nonempty", is_flag=True, help="No dynamic input axis has size 0.")
+@click.option("--freeze-initializers", is_flag=True, help="Inputs with defaults become constants.")
 @click.option(
     "--external-data/--inline-data",
     default=None,
@@ -44,6 +75,7 @@ def optimize(
     check: bool,
     report_path: Path | None,
     style: str,
+    **wishes: object,
 ) -> None:
     """Write a smaller model that gives the same results."""
     from graphopt.formats.atomic import check_target, write_file
@@ -52,6 +84,7 @@ def optimize(
     from graphopt.report import optimize as views
 
     settings = load_config(config).skipping(split_names(skip))
+    settings = settings.asking(**{key: wish for key, wish in wishes.items() if wish})
     if passes:
         settings = settings.with_passes(split_names(passes))
     target = output or default_target(model)

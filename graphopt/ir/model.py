@@ -58,6 +58,11 @@ class Model:
             return node.blocks
         return ()
 
+    def is_editable(self, node: Node) -> bool:
+        """Whether every node around this one lets passes into its blocks."""
+        owner = node.parent.owner if node.parent else None
+        return owner is None or (bool(self.open_blocks(owner)) and self.is_editable(owner))
+
     def editable_blocks(self, block: Block) -> Iterator[Block]:
         """A block and those inside it that passes may edit, outermost first."""
         yield block

@@ -6,9 +6,10 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from graphopt.ir.graph import Attributes, Block, Node, Value
+from graphopt.ir.graph import AttributeRef, Attributes, Block, Node, Opaque, Value
 from graphopt.ir.tensor import SMALL, Tensor
 from graphopt.ir.traits import Channel, Dialect, Effect
+from graphopt.ir.types import INTEGERS, DType
 
 #: The newest opset whose operators graphopt has been checked against.
 LATEST_OPSET = 29
@@ -67,6 +68,35 @@ PURE = (
     )
 )
 STANDARD = PURE | RANDOM | {"Dropout"}
+#: The elements stay as they are and in order; only the shape changes.
+RESHAPES = names("Flatten Reshape Squeeze Unsqueeze")
+QUANTIZATION = names("DequantizeLinear DequantizePacked QuantizeLinear")
+#: Operators whose floating-point results are the same, bit for bit, in every implementation.
+_EXACT = RESHAPES | names(
+    """Abs Add Cast CastLike Ceil Clip Compress Concat ConstantOfShape DepthToSpace Div Expand
+    EyeLike Floor Gather GatherElements GatherND Identity Max Min Mul Neg OneHot Pad ReduceMax
+    ReduceMin Relu Round Sign Slice SpaceToDepth Split Sub Tile TopK Transpose Trilu Where"""
+)
+
+
+def supported(opset: int) -> bool:
+    """Whether rules may rely on the operators of an opset. Before 7, broadcasting differed."""
+    return 7 <= opset <= LATEST_OPSET
+
+
+def is_plain(node: Node) -> bool:
+    """Whether the node's attributes are all values, with none left to a function's caller."""
+    return not node.attrs or not any(
+        [isinstance(a, AttributeRef | Opaque) for a in node.attrs.values()]
+    )
+
+
+def is_exact(op: str, result: DType) -> bool:
+    """Whether computing an operator here gives the very bits that a runtime would."""
+    if result in (DType.FLOAT16, DType.BFLOAT16) and op in ARITHMETIC:
+        return False  # A runtime may keep more precision between two such operators.
+    return op in _EXACT or result in INTEGERS or result is DType.BOOL
+
 
 _LITERALS = {
     "value_int": np.int64,

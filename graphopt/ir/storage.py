@@ -93,11 +93,14 @@ class Computed(Storage):
     """The result of a function that is called whenever the bytes are wanted.
 
     The function may return a view, such as a transpose, which is then copied band by band.
-    `first` is the first element, where that is known without the call.
+    `first` is the first element, where that is known without the call, and `depth` is the length
+    of the chain of computations that a call sets off.
     """
 
-    def __init__(self, compute: Callable[[], Array], size: int, first: bytes = b"") -> None:
-        self.compute, self.size, self.first = compute, size, first
+    def __init__(
+        self, compute: Callable[[], Array], size: int, first: bytes = b"", depth: int = 0
+    ) -> None:
+        self.compute, self.size, self.first, self.depth = compute, size, first, depth
 
     def chunks(self) -> Iterator[Bytes]:
         return _bands(np.atleast_1d(self.compute()))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -58,16 +57,6 @@ class Tensor:
     def of(cls, array: Array | np.generic) -> Tensor:
         array = np.asarray(array)
         return cls(dtype_of(array.dtype), array.shape, InMemory(array.tobytes()))
-
-    @classmethod
-    def lazy(
-        cls, dtype: DType, shape: tuple[int, ...], compute: Callable[[], Array], first: bytes = b""
-    ) -> Tensor:
-        """A tensor that takes no memory until it is read or written. `compute` must not fail."""
-        size = byte_count(dtype, shape)
-        if size <= SMALL:
-            return cls.of(compute())
-        return cls(dtype, shape, Computed(compute, size, first))
 
     @property
     def type(self) -> TensorType:

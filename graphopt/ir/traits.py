@@ -72,5 +72,5 @@ class Dialect(ABC):
         if value is None or value.is_input or value.pinned:
             return None
         if value.producer is not None:
-            return self.literal(value.producer)
+            return None if value.producer.frozen else self.literal(value.producer)
         return value.tensor if isinstance(value.tensor, Tensor) else None

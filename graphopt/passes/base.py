@@ -6,8 +6,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from graphopt.analysis.shapes.infer import Shapes
+from graphopt.ir.graph import Graph
 from graphopt.ir.model import Model
+from graphopt.ir.onnx_dialect import ONNX, supported
+from graphopt.rewrite.driver import Driver
+from graphopt.rewrite.editor import Editor
 from graphopt.rewrite.rewriter import Rewriter
+from graphopt.rewrite.rules import RuleSet
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,21 @@ class Option:
     choices: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Request:
+    """What the user asks of the model itself, or allows to be assumed about it."""
+
+    input_shapes: Mapping[str, tuple[int | str | None, ...]] = field(default_factory=dict)
+    dims: Mapping[str, int] = field(default_factory=dict)
+    outputs: tuple[str, ...] = ()
+    opset: int | None = None
+    freeze_initializers: bool = False
+    trust_dim_names: bool = False
+    assume_nonempty: bool = False
+    #: Leave out every rewrite that may change rounding.
+    exact: bool = False
+
+
 @dataclass
 class Context:
     """What the passes of one run share."""
@@ -31,8 +52,61 @@ class Context:
     source: str = "model"
     #: The names of the rules that must not be applied.
     skip: frozenset[str] = frozenset()
+    request: Request = field(default_factory=Request)
     #: The options of the pass that is running, defaults included.
     options: Mapping[str, Any] = field(default_factory=dict)
+    #: Things that the user should know.
+    notes: list[str] = field(default_factory=list)
+    #: Whether the pass that is running was given facts that fresh inference might improve.
+    saw_old_facts: bool = False
+    _shapes: Shapes | None = None
+    _served: set[str] = field(default_factory=set)
+
+    def shapes(self, fresh: bool = False) -> Shapes:
+        """Facts stay true through edits, so they are inferred only once per round of passes."""
+        if self._shapes is None:
+            self._shapes = self.new_shapes()
+        name = self.rewriter.pass_name
+        if self._shapes.revision != self.model.revision:
+            if fresh or name in self._served or not self._served:
+                self._shapes.refresh()
+                self._served.clear()
+            else:
+                self.saw_old_facts = True
+        self._served.add(name)
+        return self._shapes
+
+    def forget_facts(self) -> None:
+        """Have the next pass that wants facts infer them again."""
+        self._served.clear()
+
+    def new_shapes(self) -> Shapes:
+        request = self.request
+        return Shapes(
+            self.model,
+            trust_dim_names=request.trust_dim_names,
+            nonempty=request.assume_nonempty,
+            exact=request.exact,
+        )
+
+    def onnx_graphs(self) -> list[Graph]:
+        """The graphs whose operators the ONNX rules understand."""
+        if self.model.dialect is not ONNX:
+            return []
+        return [graph for graph in self.model.graphs if supported(graph.opset)]
+
+    def editor(self) -> Editor:
+        return Editor(self.rewriter, self.shapes(), self.options)
+
+    def apply(self, rules: RuleSet, editor: Editor | None = None) -> None:
+        """Apply ONNX rules until none does."""
+        allowed = (rule for rule in rules if not (rule.rounds and self.request.exact))
+        chosen = [rule for rule in allowed if rule.name not in self.skip]
+        graphs = self.onnx_graphs()
+        if chosen and graphs:
+            driver = Driver(editor or self.editor(), chosen)
+            for graph in graphs:
+                driver.run(graph)
 
 
 @dataclass(frozen=True)
@@ -48,3 +122,7 @@ class Pass:
     @property
     def summary(self) -> str:
         return self.doc.partition("\n")[0]
+
+    @classmethod
+    def of_rules(cls, name: str, doc: str, rules: RuleSet, *options: Option) -> Pass:
+        return cls(name, doc, lambda context: context.apply(rules), rules.docs, options)

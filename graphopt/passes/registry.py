@@ -1,9 +1,24 @@
 """Every pass and rule, by name."""
 
-from graphopt.passes import dce, identity, structure
+from graphopt.passes import (
+    annotate,
+    cse,
+    dce,
+    fold,
+    fuse,
+    identity,
+    inline,
+    shapes,
+    simplify,
+    specialize,
+    structure,
+    upgrade,
+)
+from graphopt.passes.base import Pass
 
-PASSES = {
-    entry.name: entry for entry in (structure.CHECK_CYCLES, structure.SORT, dce.PASS, identity.PASS)
-}
+_MODULES = (specialize, upgrade, dce, inline, identity, fold, cse, shapes, simplify, fuse, annotate)
+_ALL = (structure.CHECK_CYCLES, structure.SORT, *(module.PASS for module in _MODULES))
+
+PASSES: dict[str, Pass] = {entry.name: entry for entry in _ALL}
 #: The pass that each rule belongs to.
 RULES = {rule: entry for entry in PASSES.values() for rule in entry.rules}

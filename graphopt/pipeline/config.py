@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from graphopt.errors import ConfigError, suggestion
+from graphopt.ir.types import DeclaredDim
+from graphopt.passes.base import Request
 from graphopt.passes.registry import PASSES, RULES
 
 Options = Mapping[str, Any]
@@ -35,6 +37,13 @@ class Config:
     skip: frozenset[str] = frozenset()
     keep_names: tuple[str, ...] = ()
     keep_operators: tuple[str, ...] = ()
+    request: Request = field(default_factory=Request)
+
+    def asking(self, **wishes: Any) -> Config:
+        """Add to the request. Shapes and sizes are merged by name; the rest is replaced."""
+        for key in wishes.keys() & {"input_shapes", "dims"}:
+            wishes[key] = {**getattr(self.request, key), **wishes[key]}
+        return replace(self, request=replace(self.request, **wishes))
 
     def options_for(self, step: Step) -> Options:
         defaults = {option.name: option.default for option in PASSES[step.name].options}
@@ -56,3 +65,15 @@ def _known(name: str, choices: Iterable[str], what: str) -> str:
             f"unknown {what} '{name}'.{suggestion(name, choices)} 'graphopt passes' lists them."
         )
     return name
+
+
+def parse_size(text: str) -> DeclaredDim:
+    """One axis of a requested shape: a number, a name, or `?` or -1 to leave it as it is."""
+    text = text.strip()
+    if text in ("?", "-1"):
+        return None
+    if text.isascii() and text.isdigit() and len(text) < 19:
+        return int(text)
+    if not text.replace(".", "_").isidentifier():
+        raise ValueError(f"'{text}' is not a size, a name or '?'")
+    return text

@@ -3,17 +3,32 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from graphopt.errors import ConfigError, suggestion
 from graphopt.formats.settings import Setting
+from graphopt.ir.types import DeclaredDim
 from graphopt.passes.registry import PASSES, RULES
-from graphopt.pipeline.config import Config, Options, Repeat, Step
+from graphopt.pipeline.config import Config, Options, Repeat, Step, parse_size
 
 VERSION = 1
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
-_KEYS = ("extends", "passes", "options", "skip", "keep")
+_FLAGS = ("exact", "trust_dim_names", "assume_nonempty", "freeze_initializers")
+_KEYS = (
+    "extends",
+    "passes",
+    "options",
+    "skip",
+    "keep",
+    "input_shapes",
+    "dims",
+    "outputs",
+    "opset",
+    *_FLAGS,
+)
 
 ConfigSource = str | os.PathLike[str] | None
 
@@ -57,7 +72,26 @@ def _load(path: Path, children: tuple[Path, ...]) -> Config:
             keep_names=config.keep_names + keep.get("names", ()),
             keep_operators=config.keep_operators + keep.get("operators", ()),
         )
-    return config
+    return config.asking(**_wishes(fields))
+
+
+def _wishes(fields: dict[str, Setting]) -> dict[str, Any]:
+    readers: dict[str, Callable[[Setting], Any]] = {
+        **dict.fromkeys(_FLAGS, lambda setting: setting.scalar(bool)),
+        "opset": lambda setting: setting.scalar(int),
+        "outputs": Setting.texts,
+        "dims": lambda setting: {k: v.scalar(int) for k, v in setting.fields().items()},
+        "input_shapes": lambda setting: {k: _shape(v) for k, v in setting.fields().items()},
+    }
+    return {key: read(fields[key]) for key, read in readers.items() if key in fields}
+
+
+def _shape(setting: Setting) -> tuple[DeclaredDim, ...]:
+    try:
+        texts = ("?" if item.is_null else item.scalar(str) for item in setting.items())
+        return tuple(parse_size(size) for text in texts for size in text.split(","))
+    except ValueError as error:
+        raise setting.error(f"{error}.") from error
 
 
 def _base(fields: dict[str, Setting], path: Path, chain: tuple[Path, ...]) -> Config:

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from graphopt.errors import GraphoptError, PassError
 from graphopt.ir.graph import Node
 from graphopt.ir.model import Model
-from graphopt.passes.base import Context
+from graphopt.passes.base import Context, Request
 from graphopt.passes.registry import PASSES
 from graphopt.pipeline.config import Config, Repeat, Step
 from graphopt.pipeline.result import PassResult
@@ -18,8 +18,6 @@ from graphopt.rewrite.rewriter import Rewriter
 #: Called with a pass's name before it runs, and with the model afterwards.
 BeforePass = Callable[[str], None]
 AfterPass = Callable[[Model], None]
-
-_REQUIRED = ("check-cycles", "sort")
 
 
 class Runner:
@@ -33,16 +31,18 @@ class Runner:
     ) -> None:
         self.model, self.config, self.before, self.after = model, config, before, after
         self.rewriter = Rewriter(model)
-        self.context = Context(model, self.rewriter, source, config.skip)
+        self.context = Context(model, self.rewriter, source, config.skip, config.request)
         self.results: dict[str, PassResult] = {}
-        self.notes: list[str] = []
+        self.notes = self.context.notes
         #: For each pass and its options, the revision at which it last found nothing to do.
         self._idle: dict[str, int] = {}
 
     def run(self) -> None:
         self._freeze()
-        for name in _REQUIRED:
+        for name in ("check-cycles", "sort"):
             self._run_pass(Step(name))
+        if self.config.request != Request():
+            self._run_steps([Step("specialize"), Step("upgrade")])
         self._run_steps(self.config.steps)
         self.rewriter.finish()
 
@@ -74,6 +74,7 @@ class Runner:
     def _repeat(self, group: Repeat) -> None:
         for _ in range(group.max_rounds):
             revision = self.model.revision
+            self.context.forget_facts()
             self._run_steps(group.steps)
             if self.model.revision == revision:
                 return
@@ -87,7 +88,7 @@ class Runner:
             return
         if self.before:
             self.before(step.name)
-        rewriter.pass_name, rewriter.focus = step.name, None
+        rewriter.pass_name, rewriter.focus, self.context.saw_old_facts = step.name, None, False
         first, start = len(rewriter.changes), time.perf_counter()
         try:
             PASSES[step.name].run(self.context)
@@ -99,7 +100,7 @@ class Runner:
         result.runs += 1
         result.seconds += time.perf_counter() - start
         result.rules.update(change.rule for change in rewriter.changes[first:])
-        if self.model.revision == revision:
+        if self.model.revision == revision and not self.context.saw_old_facts:
             self._idle[key] = revision
         if self.after and step.name != "check-cycles":
             self.after(self.model)

@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 
 from graphopt.ir.graph import RETURN, Attributes, Block, Function, Graph, Node, Value
 from graphopt.ir.model import Model
 from graphopt.ir.tensor import SparseTensor, Tensor
 from graphopt.ir.traits import Channel, Effect
+from graphopt.ir.types import Type
 from graphopt.rewrite.naming import Namer
 from graphopt.rewrite.record import Change, ConstantNote, NodeNote
 
 
 def _ignore(_: object) -> None:
     pass
+
+
+def _is_required(value: Value) -> bool:
+    """An output after the first is optional, except where their number is what counts."""
+    node = value.producer
+    return node is None or value is node.outputs[0] or node.op == "Split" or bool(node.blocks)
 
 
 class Rewriter:
@@ -30,7 +38,6 @@ class Rewriter:
         self.pass_name = ""
         #: The node being worked on, for the message if a pass fails.
         self.focus: Node | None = None
-        #: Told of each node that is new or has new operands, and each value that lost a use.
         self.on_node: Callable[[Node], None] = _ignore
         self.on_release: Callable[[Value], None] = _ignore
         self._reset()
@@ -47,9 +54,20 @@ class Rewriter:
     def namer(self) -> Namer:
         return Namer(self.model)
 
+    @contextmanager
+    def listening(
+        self, on_node: Callable[[Node], None], on_release: Callable[[Value], None]
+    ) -> Iterator[None]:
+        """Announce each node that is new or has new operands, and each value that lost a use."""
+        self.on_node, self.on_release = on_node, on_release
+        try:
+            yield
+        finally:
+            self.on_node = self.on_release = _ignore
+
     def commit(self, rule: str, where: Block, detail: str = "") -> None:
         for value, hint in self._nameless.items():
-            if value.block is not None:
+            if value.block is not None and (value.uses or value.name or _is_required(value)):
                 value.name, value.type, value.origin = self.namer.fresh(hint), None, None
         change = Change(
             self.pass_name,
@@ -65,6 +83,10 @@ class Rewriter:
         self.model.revision += 1
         self._reset()
 
+    @property
+    def has_edits(self) -> bool:
+        return bool(self._nodes)
+
     def finish(self) -> None:
         """Make names unique again, after the last change."""
         if self.changes:
@@ -77,13 +99,13 @@ class Rewriter:
 
     # Adding
 
-    def insert(self, node: Node, before: Node, hint: str = "") -> Node:
-        """Place a new node. Outputs without a name get one that is based on `hint`."""
+    def insert(self, node: Node, before: Node) -> Node:
+        """Place a new node. Outputs without a name get one if they turn out to be read."""
         node.insert_before(before)
         self._nodes[node] = None
         for value in node.outputs:
             if not value.name:
-                self._nameless[value] = hint or node.op
+                self._nameless[value] = node.op.rpartition("::")[2].lower()
         self.on_node(node)
         return node
 
@@ -112,6 +134,32 @@ class Rewriter:
     def move(self, node: Node, before: Node) -> None:
         node.unlink()
         node.insert_before(before)
+
+    def dissolve(self, block: Block, before: Node) -> list[Value]:
+        """Move a block's contents to just before a node, and return what were its results."""
+        assert before.parent is not None
+        results = list(block.outputs)
+        for value in results:
+            if value.block is block:  # Declared as an output; as an inner value it may be stale.
+                value.type = value.origin = None
+        for value in list(block.initializers):
+            self.move_constant(value, before.parent)
+        for node in block:
+            self.move(node, before)
+            self.on_node(node)
+        block.end.set_inputs(())
+        return results
+
+    def declare(self, value: Value, type: Type) -> None:
+        """Change the type that the file states for a value."""
+        value.type = type
+
+    def annotate(self, value: Value, type: Type) -> None:
+        """Offer an inferred type. This is no change of its own, so it only accompanies others."""
+        if self.model.revision:
+            value.inferred = type
+            if value.type is not None:
+                value.type = type
 
     def move_constant(self, value: Value, block: Block) -> None:
         assert value.holder is not None
@@ -221,6 +269,15 @@ class Rewriter:
         node.outputs = [value for value in node.outputs if value not in values]
         for block in node.blocks:
             block.inputs = [value for value in block.inputs if value not in values]
+
+    def set_results(self, block: Block, values: Sequence[Value]) -> None:
+        block.end.set_inputs(values)
+
+    def freeze_input(self, value: Value) -> None:
+        """Turn an input's default into a constant."""
+        assert value.holder is not None and value.tensor is not None
+        value.holder.inputs.remove(value)
+        value.is_input = False
 
     def erase_function(self, function: Function) -> None:
         del self.model.functions[function.op, function.overload]

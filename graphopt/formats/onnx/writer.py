@@ -11,8 +11,9 @@ from graphopt.formats.onnx.placement import Placement
 from graphopt.formats.onnx.protos import pb
 from graphopt.formats.onnx.reader import attribute_kind, canonical_domain
 from graphopt.formats.onnx.types import encode_type
-from graphopt.ir.graph import AttributeRef, Block, Function, Node, Opaque, Value
+from graphopt.ir.graph import AttributeRef, Block, Function, Graph, Node, Opaque, Value
 from graphopt.ir.model import Model
+from graphopt.ir.onnx_dialect import ONNX
 from graphopt.ir.tensor import SparseTensor, Tensor
 from graphopt.ir.types import Type
 
@@ -78,7 +79,7 @@ class ModelWriter:
         if block.origin is None:
             proto.name = block.name
         for node in block:
-            self._node(node, proto.node.add())
+            self.write_node(node, proto.node.add())
         for value in block.initializers:
             if isinstance(value.tensor, SparseTensor):
                 sparse = proto.sparse_initializer.add()
@@ -141,10 +142,10 @@ class ModelWriter:
             attribute = constant.attribute.add(name="value", type=A.TENSOR)
             self.placement.dense(value.tensor, attribute.t, value)
         for node in function:
-            self._node(node, proto.node.add())
+            self.write_node(node, proto.node.add())
         self._annotations(function, proto.value_info)
 
-    def _node(self, node: Node, proto: pb.NodeProto) -> None:
+    def write_node(self, node: Node, proto: pb.NodeProto) -> None:
         origin = node.origin if isinstance(node.origin, NodeOrigin) else None
         if origin is not None:
             proto.CopyFrom(origin.proto)
@@ -239,6 +240,13 @@ class ModelWriter:
             else:
                 proto.type = A.INTS
                 proto.ints.append(int(item))
+
+
+def plain_node(node: Node) -> pb.NodeProto:
+    """One node by itself, for the tools of the `onnx` package."""
+    proto = pb.NodeProto()
+    ModelWriter(Model(ONNX, Graph()), Placement(None)).write_node(node, proto)
+    return proto
 
 
 def _declare(value: Value, stored: pb.ValueInfoProto | None, proto: pb.ValueInfoProto) -> None:

@@ -3,4 +3,5 @@ version: 1
 passes:
   - check-cycles
   - sort
-  - repeat: [dce, identity]
+  - repeat: [dce, inline, identity, fold, shapes, cse, simplify, fuse]
+  - annotate

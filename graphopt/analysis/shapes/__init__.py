@@ -1,0 +1,1 @@
+"""Symbolic shape inference, with the symbolic contents of small tensors."""

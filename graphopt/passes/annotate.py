@@ -1,0 +1,76 @@
+"""Write the inferred types and shapes into the model.
+
+New annotations are written only if the file still is no larger than the input. A dynamic size gets
+its input's name only if no other input axis has that name, since runtimes reuse memory by name.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from graphopt.analysis.shapes.facts import Fact
+from graphopt.ir.dims import Dim, Poly
+from graphopt.ir.graph import Value
+from graphopt.ir.types import DeclaredDim, TensorType
+from graphopt.passes.base import Context, Pass
+
+
+def run(context: Context) -> None:
+    model = context.model
+    if model.graph not in context.onnx_graphs():
+        return
+    facts = context.shapes(fresh=True)
+    sizes = {size for value in model.graph.inputs for size in facts[value].shape or ()}
+    symbols = [size.symbol for size in sizes if isinstance(size, Poly) and size.symbol]
+    counts = Counter(symbol.name for symbol in symbols)
+    names: dict[Dim, str] = {
+        Poly({(s,): 1}): s.name for s in symbols if counts[s.name] == 1 and s.name
+    }
+    types: dict[Fact, TensorType] = {}
+    for block in model.editable_blocks(model.graph):
+        results = set(block.outputs)
+        for value in (value for node in block if not node.frozen for value in node.outputs):
+            fact = facts[value]
+            if value in results or not fact.dtype or fact.shape is None:
+                continue
+            key = Fact(fact.dtype, fact.shape)
+            if key not in types:
+                shape = tuple(s if isinstance(s, int) else names.get(s) for s in fact.shape)
+                types[key] = TensorType(fact.dtype, shape)
+            if not _contradicts(value, fact):
+                context.rewriter.annotate(value, _merged(value, types[key]))
+            elif "correct-annotation" not in context.skip:
+                detail = f"'{value.name}' was declared {value.type}, but is {types[key]}"
+                context.rewriter.declare(value, types[key])
+                context.rewriter.commit("correct-annotation", block, detail)
+
+
+def _contradicts(value: Value, fact: Fact) -> bool:
+    if not isinstance(value.type, TensorType) or value.type.shape is None or fact.shape is None:
+        return False
+    return len(value.type.shape) != len(fact.shape) or any(
+        isinstance(declared, int) and declared >= 0 and size != declared and _is_certain(size)
+        for declared, size in zip(value.type.shape, fact.shape, strict=True)
+    )
+
+
+def _is_certain(size: Dim) -> bool:
+    """Whether a size is known to be something else than any other number."""
+    return isinstance(size, int) or (size.symbol is not None and size.symbol.kind == "input")
+
+
+def _merged(value: Value, inferred: TensorType) -> TensorType:
+    stored = value.type.shape if isinstance(value.type, TensorType) else None
+    if stored is None or inferred.shape is None:
+        return inferred
+    pairs = zip(stored, inferred.shape, strict=True)
+    shape: list[DeclaredDim] = [new if isinstance(new, int) else old for old, new in pairs]
+    return TensorType(inferred.dtype, tuple(shape))
+
+
+PASS = Pass(
+    "annotate",
+    __doc__,
+    run,
+    {"correct-annotation": "A stored shape that the graph contradicts is replaced."},
+)

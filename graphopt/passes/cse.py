@@ -1,0 +1,143 @@
+"""Compute each value once, and store each constant once.
+
+Large constants are told apart by their type, shape and first bytes, so one is read in full only if
+it has a likely twin. QuantizeLinear and DequantizeLinear stay apart, since back ends match each
+with its own consumer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
+
+from graphopt.ir.graph import Block, Graph, Node, Value
+from graphopt.ir.onnx_dialect import COMMUTATIVE, QUANTIZATION
+from graphopt.ir.tensor import SMALL, Tensor
+from graphopt.ir.traits import Effect
+from graphopt.passes.base import Context, Pass
+
+RULES = {
+    "merge-constants": "Initializers with the same type, shape and bits become one.",
+    "merge-nodes": "A pure node that repeats an earlier one in scope gives way to it.",
+}
+
+
+def run(context: Context) -> None:
+    for graph in context.model.graphs:
+        if "merge-constants" not in context.skip:
+            _merge_constants(graph, context)
+        if "merge-nodes" not in context.skip:
+            _Merger(context).block(graph)
+
+
+def _alike(groups: Iterable[list[Value]], key: Callable[[Any], Hashable]) -> list[list[Value]]:
+    """Split groups by a property of their tensors, dropping those that are left with one member."""
+    parts: dict[Hashable, list[Value]] = {}
+    for number, group in enumerate(groups):
+        for value in group:
+            parts.setdefault((number, key(value.tensor)), []).append(value)
+    return [part for part in parts.values() if len(part) > 1]
+
+
+def _merge_constants(graph: Graph, context: Context) -> None:
+    model, rewriter = context.model, context.rewriter
+    # Small ones stay in their own block, the only place where shape inference looks for them.
+    kinds: dict[tuple[Hashable, ...], list[Value]] = {}
+    for block in model.editable_blocks(graph):
+        results = set(block.outputs)
+        for value in block.initializers:
+            tensor = model.dialect.constant(value)
+            if tensor is not None and tensor.storage and tensor.dtype and value not in results:
+                place = (block, bytes(tensor.storage.read())) if tensor.nbytes <= SMALL else None
+                kinds.setdefault((tensor.dtype, tensor.shape, place), []).append(value)
+    groups = [group for key, group in kinds.items() if len(group) > 1 and key[2]]
+    large = [group for key, group in kinds.items() if len(group) > 1 and not key[2]]
+    large = _alike(large, lambda tensor: tensor.storage.head(tensor.dtype.bits // 8))
+    large = _alike(large, lambda tensor: tensor.storage.head(SMALL))
+    for first, *others in groups + _alike(large, Tensor.digest):
+        for other in others:
+            assert first.block is not None and other.block is not None
+            around = other.block.lineage()
+            home = next(block for block in first.block.lineage() if block in around)
+            if home is not first.block:
+                rewriter.move_constant(first, home)
+            rewriter.redirect(other.uses, first)
+            rewriter.erase_constant(other)
+        rewriter.commit("merge-constants", first.block or graph, f"kept '{first.name}'")
+
+
+def _content(item: Any) -> Hashable:
+    """A key that is equal only for attributes or constants with the very same bits."""
+    if (
+        isinstance(item, Tensor)
+        and item.storage is not None
+        and item.nbytes <= SMALL
+        and item.dtype
+    ):
+        return item.dtype, item.shape, item.digest()
+    if isinstance(item, tuple | list):
+        return type(item), *map(_content, item)
+    if isinstance(item, float | bool | complex | dict):
+        return repr(item)
+    hashable: Hashable = item
+    return hashable
+
+
+class _Merger:
+    def __init__(self, context: Context) -> None:
+        self.model, self.rewriter = context.model, context.rewriter
+        self.seen: dict[Hashable, Node] = {}
+        self.operands: dict[Value | None, int] = {}
+        self.numbers: dict[Hashable, int] = {}
+
+    def block(self, block: Block) -> None:
+        local = []
+        for node in block:
+            for inner in self.model.open_blocks(node):
+                self.block(inner)
+            if node.parent is None or not self._is_mergeable(node):
+                continue
+            key = self._key(node)
+            first = self.seen.get(key)
+            if first is None or first.parent is None:
+                self.seen[key] = node
+                local.append(key)
+            else:
+                self._merge(node, first, block)
+        for key in local:
+            self.seen.pop(key, None)
+
+    def _is_mergeable(self, node: Node) -> bool:
+        if node.blocks or node.frozen or node.op in QUANTIZATION:
+            return False
+        return self.model.dialect.effect(node) is Effect.PURE
+
+    def _number(self, value: Value | None) -> int:
+        """Equal small constants get one number, even in different blocks."""
+        if value not in self.operands:
+            tensor = self.model.dialect.constant(value)
+            key = value if tensor is None else _content(tensor)
+            self.operands[value] = self.numbers.setdefault(key, len(self.numbers))
+        return self.operands[value]
+
+    def _key(self, node: Node) -> Hashable:
+        operands = [self._number(value) for value in node.inputs]
+        if node.op in COMMUTATIVE and "broadcast" not in node.attrs:
+            operands.sort()
+        attrs = frozenset((k, _content(v)) for k, v in node.attrs.items()) if node.attrs else None
+        outputs = tuple([bool(value.name) for value in node.outputs])
+        return node.op, node.overload, tuple(operands), attrs, outputs
+
+    def _merge(self, node: Node, first: Node, block: Block) -> None:
+        self.rewriter.focus = node
+        pairs = zip(node.outputs, first.outputs, strict=True)
+        copies = sum(self.rewriter.needs_copy(old, new) for old, new in pairs)
+        # A copy must be cheaper than what it replaces.
+        if copies <= (node.op not in ("Constant", "Identity")) and any(
+            v.uses for v in node.outputs
+        ):
+            self.rewriter.replace_node(node, first.outputs)
+            self.rewriter.commit("merge-nodes", block)
+
+
+PASS = Pass("cse", __doc__, run, RULES)

@@ -1,0 +1,136 @@
+"""Replace calls of local functions by their bodies, so that the other passes can see into them.
+
+A function stays if it needs another version of an opset than its caller, holds a kept node, or is
+in a domain for which runtimes have kernels of their own.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+from graphopt.analysis.digraph import components
+from graphopt.ir.graph import AttributeRef, Attributes, Function, Graph, Node, Opaque
+from graphopt.ir.model import Model
+from graphopt.ir.onnx_dialect import STANDARD, is_plain
+from graphopt.passes.base import Context, Option, Pass
+from graphopt.rewrite.cloning import Cloner
+
+_RESERVED_DOMAINS = ("ai.onnx", "com.microsoft")
+#: Protobuf cannot read subgraphs that are nested more deeply.
+_MAX_NESTING = 30
+#: About what a node takes in a file.
+_NODE_BYTES = 100
+
+
+def run(context: Context) -> None:
+    inline_functions(context, context.options["max_new_nodes"])
+
+
+def inline_functions(context: Context, budget: int | None) -> None:
+    model = context.model
+    if not model.functions or "inline-function" in context.skip:
+        return
+    calls: dict[Function, list[Node]] = {function: [] for function in model.functions.values()}
+    for node in model.walk():
+        if (callee := model.callee(node)) is not None:
+            calls[callee].append(node)
+    if budget is None:
+        budget = max(model.size // 100 // _NODE_BYTES, 100)
+    for function in _callees_first(model):
+        sites = [node for node in calls[function] if _can_inline(node, function, model)]
+        size = sum(1 for _ in function.walk())
+        growth = (size - 1) * len(sites) - size
+        # All calls or none: a function that stays is not worth copying as well.
+        if sites and len(sites) == len(calls[function]) and growth <= max(budget, 0):
+            budget -= max(growth, 0)
+            for node in sites:
+                _inline(node, function, context)
+            if function.op not in model.hidden_ops:
+                context.rewriter.erase_function(function)
+                context.rewriter.commit("inline-function", model.graph, f"removed {function.path}")
+
+
+def _callees_first(model: Model) -> list[Function]:
+    functions = list(model.functions.values())
+    index = {function: k for k, function in enumerate(functions)}
+    edges = [[index[f] for f in map(model.callee, each.walk()) if f] for each in functions]
+    return [functions[k] for group in components(edges) for k in group]
+
+
+def _can_inline(call: Node, function: Function, model: Model) -> bool:
+    if call.parent is None or call.frozen or call.blocks or not model.is_editable(call):
+        return False
+    domain, _, name = function.op.rpartition("::")
+    if domain.startswith(_RESERVED_DOMAINS) or (not domain and name in STANDARD):
+        return False
+    if len(call.inputs) > len(function.inputs) or len(call.outputs) > len(function.outputs):
+        return False
+    caller, body = call.parent.root, list(function.walk())
+    if any(node.frozen for node in body) or not _same_operators(caller, function, body):
+        return False
+    if any(isinstance(value, Opaque) for value in function.defaults.values()):
+        return False
+    # A reference to an attribute that may be absent would lose the callee's default.
+    if not is_plain(call) and not function.defaults.keys().isdisjoint(call.attrs):
+        return False
+    omitted = [value for k, value in enumerate(function.inputs) if call.input(k) is None]
+    if any(value.is_result for value in omitted):
+        return False
+    depth = max(len(block.lineage()) for block in function.all_blocks())
+    return depth + len(call.parent.lineage()) <= _MAX_NESTING
+
+
+def _same_operators(caller: Graph, function: Function, body: list[Node]) -> bool:
+    for domain, op in {(node.domain, node.op) for node in body}:
+        versions = {function.opsets.get(domain), caller.opsets.get(domain)} - {None}
+        if len(versions) > 1 and not (op in STANDARD and _unchanged(op, caller, function)):
+            return False
+    return True
+
+
+def _unchanged(op: str, *graphs: Graph) -> bool:
+    import onnx.defs
+
+    try:
+        return len({onnx.defs.get_schema(op, graph.opset).since_version for graph in graphs}) == 1
+    except onnx.defs.SchemaError:
+        return False
+
+
+def _bind(given: Attributes, attrs: Attributes) -> Attributes:
+    bound = {}
+    for name, value in attrs.items():
+        if not isinstance(value, AttributeRef):
+            bound[name] = value
+        elif value.name in given:
+            bound[name] = given[value.name]
+    return bound
+
+
+def _inline(call: Node, function: Function, context: Context) -> None:
+    rewriter, block = context.rewriter, call.parent
+    assert block is not None
+    rewriter.focus = call
+    for domain, version in function.opsets.items():
+        if domain not in block.root.opsets:
+            rewriter.set_opset(block.root, domain, version)
+    cloner = Cloner(rewriter, partial(_bind, {**function.defaults, **call.attrs}))
+    rewriter.replace_node(call, cloner.inline(function, call.inputs, call))
+    rewriter.commit("inline-function", block)
+    context.forget_facts()
+
+
+PASS = Pass(
+    "inline",
+    __doc__,
+    run,
+    {"inline-function": "A call becomes a copy of the function's body, with its attributes bound."},
+    (
+        Option(
+            "max_new_nodes",
+            int,
+            None,
+            "How many nodes inlining may add. By default about 1% of the model's size, or 100.",
+        ),
+    ),
+)

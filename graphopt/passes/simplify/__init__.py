@@ -1,0 +1,16 @@
+"""Remove operators that do nothing, and merge chains of operators into one."""
+
+from graphopt.passes.base import Pass
+from graphopt.passes.simplify import (
+    algebra,
+    branches,
+    joins,
+    reshapes,
+    sequences,
+    slices,
+    transposes,
+)
+from graphopt.rewrite.rules import RuleSet
+
+_MODULES = (reshapes, transposes, slices, joins, algebra, sequences, branches)
+PASS = Pass.of_rules("simplify", __doc__, RuleSet(*(module.RULES for module in _MODULES)))

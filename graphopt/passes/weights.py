@@ -1,0 +1,83 @@
+"""New constants made from old ones, within limits on memory and on the size of the file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from graphopt.ir.graph import Value
+from graphopt.ir.storage import Array, Computed
+from graphopt.ir.tensor import Tensor, dtype_of
+from graphopt.passes.base import Option
+from graphopt.rewrite.editor import Editor
+
+GROWTH = Option(
+    "max_growth",
+    int,
+    None,
+    "The bytes by which one rewrite may enlarge the constants. "
+    "By default 1/2000 of the model's size, but between 256 and 65,536.",
+)
+#: Results up to this size are kept in memory.
+_KEPT_BYTES = 1 << 16
+#: So is one that would take a longer chain of computations to make again.
+_MAX_DEPTH = 6
+
+
+def growth_limit(ed: Editor) -> int:
+    limit: int | None = ed.options["max_growth"]
+    return min(max(ed.model.size // 2000, 256), 1 << 16) if limit is None else limit
+
+
+def may_rewrite(value: Value | None, ed: Editor) -> Tensor | None:
+    """A constant that can be replaced by an altered copy without the file growing."""
+    tensor = ed.constant(value)
+    if value is None or tensor is None or not tensor.readable:
+        return None
+    return tensor if len(value.uses) == 1 or tensor.nbytes <= growth_limit(ed) else None
+
+
+def _depth(tensors: Sequence[Tensor | None]) -> int:
+    storages = (tensor.storage for tensor in tensors if tensor is not None)
+    return 1 + max((s.depth for s in storages if isinstance(s, Computed)), default=0)
+
+
+def derived(
+    compute: Callable[..., list[Array] | None], sources: Sequence[Tensor | None]
+) -> list[Tensor] | None:
+    """The results of `compute` on the sources' arrays, or None if it declines.
+
+    It is called now, to see that it works. Large results are dropped, and made again on demand.
+    """
+
+    def run() -> list[Array] | None:
+        return compute(*(None if source is None else source.array() for source in sources))
+
+    def again(position: int) -> Array:
+        arrays = run()
+        assert arrays is not None
+        return arrays[position]
+
+    results, depth = run(), _depth(sources)
+    if results is None:
+        return None
+    tensors = []
+    for k, array in enumerate(results):
+        if array.nbytes <= _KEPT_BYTES or depth > _MAX_DEPTH:
+            tensors.append(Tensor.of(array))
+        else:
+            storage = Computed(partial(again, k), array.nbytes, array.flat[:1].tobytes(), depth)
+            tensors.append(Tensor(dtype_of(array.dtype), array.shape, storage))
+    return tensors
+
+
+def transposed(tensor: Tensor, perm: Sequence[int] | None) -> Tensor:
+    """A transpose cannot fail, so a large one is not even read until it is written."""
+    assert tensor.storage is not None
+    depth = _depth([tensor])
+    if tensor.nbytes <= _KEPT_BYTES or depth > _MAX_DEPTH:
+        return Tensor.of(tensor.array().transpose(perm))
+    shape = tensor.shape[::-1] if perm is None else tuple(tensor.shape[axis] for axis in perm)
+    first = tensor.storage.head(tensor.dtype.bits // 8)
+    storage = Computed(lambda: tensor.array().transpose(perm), tensor.nbytes, first, depth)
+    return Tensor(tensor.dtype, shape, storage)
