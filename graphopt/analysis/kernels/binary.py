@@ -69,7 +69,8 @@ def divide(call: Call) -> Array:
 
 
 def modulo(call: Call) -> Array:
-    a, b = operands(call, steps=32)
+    """A float remainder takes a step for each bit of the quotient, which may have thousands."""
+    a, b = operands(call, steps=2048 if is_float(call.operand()) else 32)
     truncated = call.flag("fmod")
     if is_float(a):
         require(truncated or call.opset >= 28)
@@ -87,6 +88,8 @@ def power(call: Call) -> Array:
     call.reserve(shape, base.dtype, steps=32)
     result = np.empty(shape, base.dtype)
     if is_float(base):
+        # A square root, which may stand in for the power, differs from it at -0 and -inf.
+        require(not ((exponent == 0.5) & (negative_zeros(base) | (base == -np.inf))).any())
         return np.power(base, exponent, out=result, dtype=np.float64)
     call.reserve(shape, np.float64)
     require(((exponent >= 0) & (exponent <= 64) & (exponent % 1 == 0)).all())
@@ -132,8 +135,8 @@ def clip(call: Call) -> Array:
     call.reserve(x.shape, x.dtype, steps=8)
     if call.opset < 11:
         most = float(np.finfo(np.float32).max)
-        low, high = (np.asarray(call.real(*bound)) for bound in (("min", -most), ("max", most)))
-        low, high = low.astype(x.dtype), high.astype(x.dtype)
+        low = np.asarray(call.real("min", -most, infinite=True), x.dtype)
+        high = np.asarray(call.real("max", most, infinite=True), x.dtype)
     else:
         limits = np.finfo(x.dtype) if is_float(x) else np.iinfo(x.dtype)
         low = call.alike(1) if call.has(1) else np.asarray(limits.min, x.dtype)
@@ -151,7 +154,11 @@ def clip(call: Call) -> Array:
 def prelu(call: Call) -> Array:
     x, slope = operands(call)
     require(broadcast_shape(x.shape, slope.shape) == x.shape)
-    return np.where(x > 0, x, x * slope)
+    # The signs of zeros differ between the runtime's code paths.
+    require(np.isfinite(slope).all() and not ((x == 0) & np.signbit(slope)).any())
+    result = np.where(x > 0, x, x * slope)
+    require(not negative_zeros(result).any())
+    return result
 
 
 def where(call: Call) -> Array:

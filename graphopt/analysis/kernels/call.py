@@ -29,6 +29,8 @@ WIDE = FLOATS | INDICES | {DType.UINT32, DType.UINT64}
 
 #: Integers below this survive a trip through a double.
 EXACT_IN_DOUBLE = 2**53
+#: The exponential of anything smaller in magnitude is well within the range of float32.
+SAFE_EXPONENT = 70
 #: About a second's work, in units of one vectorized operation on one element.
 MAX_STEPS = 2**29
 
@@ -75,6 +77,11 @@ class Call:
     def understood(self) -> bool:
         return not self._unread
 
+    @property
+    def arity(self) -> int:
+        """The number of operands, counting those that are omitted by an empty name."""
+        return len(self._inputs)
+
     def has(self, part: str | int) -> bool:
         """Whether an attribute, or the operand at a position, is present."""
         if isinstance(part, str):
@@ -95,7 +102,7 @@ class Call:
         return array
 
     def variadic(self) -> list[Array]:
-        return [self.alike(position) for position in range(len(self._inputs))]
+        return [self.alike(position) for position in range(self.arity)]
 
     def vector(self, position: int, types: Types = INT64) -> Shape:
         """An operand that lists sizes or axes."""
@@ -114,10 +121,10 @@ class Call:
     def integer(self, name: str, default: int | None = None) -> int:
         return self.attribute(name, int, default)
 
-    def real(self, name: str, default: float) -> float:
+    def real(self, name: str, default: float, infinite: bool = False) -> float:
         """A float attribute, which has single precision even when it is a default."""
         value = float(np.float32(self.attribute(name, float, default)))
-        require(not math.isnan(value))
+        require(math.isfinite(value) or (infinite and math.isinf(value)))
         return value
 
     def flag(self, name: str, default: bool = False, since: int = 0) -> bool:

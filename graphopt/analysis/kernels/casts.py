@@ -16,10 +16,10 @@ HALVES = BFLOAT16 | {DType.FLOAT16}
 
 
 def convert(call: Call, x: Array, dtype: np.dtype[Any]) -> Array:
-    # These two only concern 8-bit floats.
-    call.flag("saturate", True, since=19)
+    # These two concern only 8-bit floats, and the runtime refuses other values elsewhere.
+    require(call.flag("saturate", True, since=19))
     if call.opset >= 24:
-        call.choice("round_mode", "up", "down", "nearest")
+        call.choice("round_mode", "up")
     if x.dtype == dtype:
         return x
     call.reserve(x.shape, dtype, steps=4)

@@ -40,14 +40,12 @@ def range_of(call: Call) -> Array:
         require(call.integer("stash_type", 1) == 1 or dtype != np.float16)
     require(delta and all(map(math.isfinite, (start, limit, delta))))
     count = max(math.ceil((limit - start) / delta), 0)
-    if not is_float(arrays[0]):
-        require(max(map(abs, (start, limit, limit - start))) < EXACT_IN_DOUBLE)
-        call.reserve((count,), dtype)
-        steps = np.full(count, delta, dtype)
-    else:
-        working = call.widened(arrays[0]).dtype
-        call.reserve((count,), working, steps=4)
-        steps = np.full(count, delta, working)
+    # Shape inference subtracts in the operands' own type, and has to reach the same count.
+    span = call.widened(arrays[1]) - call.widened(arrays[0])
+    require(max(math.ceil(span.item() / delta), 0) == count)
+    require(is_float(span) or max(map(abs, (start, limit, limit - start))) < EXACT_IN_DOUBLE)
+    call.reserve((count,), span.dtype, steps=4)
+    steps = np.full(count, delta, span.dtype)
     steps[:1] = start
     return np.cumsum(steps, out=steps).astype(dtype, copy=False)
 

@@ -59,6 +59,7 @@ def _element_index(call: Call) -> Index:
     require(indices.ndim == x.ndim)
     require(all(indices.shape[k] <= x.shape[k] for k in range(x.ndim) if k != axis))
     call.reserve(indices.shape, np.int64, steps=8)
+    call.reserve((max(indices.shape),), np.int64)
     index: list[Array] = list(np.indices(indices.shape, sparse=True))
     index[axis] = _in_range(indices, x.shape[axis])
     return tuple(index)
@@ -85,6 +86,7 @@ def gather_nd(call: Call) -> Array:
 
 
 def _scatter(call: Call, index: Index) -> Array:
+    """No place may be written twice, since the order of the writes is open."""
     x, updates = call.operand(), call.alike(2)
     call.reserve(x.shape, x.dtype)
     call.reserve(index[-1].shape, np.int64)
@@ -92,17 +94,17 @@ def _scatter(call: Call, index: Index) -> Array:
     places = np.asarray(np.ravel_multi_index(index, x.shape[: len(index)], mode="wrap"))
     require(updates.shape == (*places.shape, *x.shape[len(index) :]))
     call.spend(places.size * 64 + updates.size * 16)
+    require(np.diff(np.sort(places, axis=None)).all())
     result = x.copy()
     reduction = call.choice("reduction", "none", *_COMBINERS) if call.opset >= 16 else "none"
     if reduction == "none":
-        require(np.diff(np.sort(places, axis=None)).all())
         result[index] = updates
         return result
     combine, since = _COMBINERS[reduction]
     require(call.opset >= since and element_type(x) in NUMBERS - {DType.FLOAT16})
     if reduction in ("max", "min"):
         require_ordered(x, updates)
-    combine.at(result, index, updates)
+    result[index] = combine(x[index], updates)
     return result
 
 

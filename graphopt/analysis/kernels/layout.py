@@ -45,6 +45,7 @@ def flatten(call: Call) -> Array:
 def squeeze(call: Call) -> Array:
     x, axes = call.operand(), call.moved("axes", 1, since=13)
     if axes is None:
+        require(call.arity == 1)  # The runtime fails on axes that are omitted by an empty name.
         return x.squeeze()
     # To the runtime an empty list means every axis of size 1, and to shape inference none.
     require(axes or 1 not in x.shape)

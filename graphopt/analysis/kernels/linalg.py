@@ -85,6 +85,7 @@ def _parse(equation: str, shapes: list[Shape]) -> tuple[list[list[Label]], list[
     """The labels of each operand and of the result. Every ellipsis spans as many axes."""
     left, arrow, right = equation.replace(" ", "").partition("->")
     terms = left.split(",")
+    require(terms[-1])  # The runtime refuses a scalar in last place.
     spreads = {
         len(shape) - len(term.replace("...", ""))
         for term, shape in zip(terms, shapes, strict=True)

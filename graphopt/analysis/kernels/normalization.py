@@ -14,6 +14,8 @@ from graphopt.ir.types import FLOATS
 
 #: Past this ratio of squared mean to variance, the way of computing a variance shows in the result.
 _MAX_OFFSET = 100
+#: Products of two numbers below this are far from overflowing float32.
+_MAX_MAGNITUDE = 1e15
 
 
 def _data(call: Call) -> Array:
@@ -23,11 +25,10 @@ def _data(call: Call) -> Array:
     return call.widened(x)
 
 
-def _finite(call: Call, result: Array) -> Array:
-    """Runtimes regroup these formulas, which changes what an infinity turns into."""
-    result = np.asarray(result, call.operand().dtype)
-    require(np.isfinite(result).all())
-    return result
+def _bounded(call: Call, result: Array) -> Array:
+    """Runtimes regroup these formulas, which changes where they overflow."""
+    require(magnitude(result) < _MAX_MAGNITUDE)
+    return np.asarray(result, call.operand().dtype)
 
 
 def along_axis(function: Callable[[Array, int], Array]) -> Kernel:
@@ -49,8 +50,13 @@ def softmax(x: Array, axis: int) -> Array:
 
 
 def log_softmax(x: Array, axis: int) -> Array:
+    """The runtime rounds the logarithm of a near certainty to zero, which ONNX's tests forbid."""
     shifted = x - x.max(axis, keepdims=True)
-    return np.asarray(shifted - np.log(total(np.exp(shifted), (axis,))))
+    weights = np.exp(shifted)
+    totals = total(weights, (axis,))
+    alone = np.count_nonzero(weights, axis, keepdims=True) == 1
+    require((alone | (totals > 1 + 1000 * np.finfo(x.dtype).eps)).all())
+    return np.asarray(shifted - np.log(totals))
 
 
 def hardmax(x: Array, axis: int) -> Array:
@@ -64,7 +70,7 @@ def lp_normalization(call: Call) -> Array:
     axis = call.axis(x.ndim, -1)
     lengths = norm(call)(x, (axis,))
     require(((lengths > math.sqrt(np.finfo(x.dtype).tiny)) | ~x.any(axis, keepdims=True)).all())
-    return _finite(call, np.where(lengths == 0, 0, x / lengths))
+    return _bounded(call, np.where(lengths == 0, 0, x / lengths))
 
 
 def _inverse_root(call: Call, variance: Array) -> Array:
@@ -83,7 +89,7 @@ def _moments(call: Call, x: Array, axes: Shape) -> tuple[Array, Array]:
 
 def _trailing_axes(call: Call, x: Array) -> Shape:
     """The normalized axes. Statistics are kept in float32, whose range they must not leave."""
-    require(call.integer("stash_type", 1) == 1 and magnitude(x) < 1e15)
+    require(call.integer("stash_type", 1) == 1 and magnitude(x) < _MAX_MAGNITUDE)
     return tuple(range(call.axis(x.ndim, -1), x.ndim))
 
 
@@ -99,14 +105,14 @@ def layer_normalization(call: Call) -> list[Array]:
     result = (x - centre) * inverse * _weights(call, 1, x)
     if call.has(2):
         result = result + _weights(call, 2, x)
-    results = [_finite(call, result), centre.astype(np.float32), inverse.astype(np.float32)]
+    results = [_bounded(call, result), centre.astype(np.float32), inverse.astype(np.float32)]
     return results[: call.outputs]
 
 
 def rms_normalization(call: Call) -> Array:
     x = _data(call)
     inverse = _inverse_root(call, mean(x * x, _trailing_axes(call, x)))
-    return _finite(call, x * inverse * _weights(call, 1, x))
+    return _bounded(call, x * inverse * _weights(call, 1, x))
 
 
 def _per_channel(call: Call, position: int, x: Array) -> Array:
@@ -122,14 +128,14 @@ def batch_normalization(call: Call) -> Array:
     require(call.opset >= 9 or call.flag("spatial", True))
     scale, bias, centre, variance = (_per_channel(call, k, x) for k in range(1, 5))
     factor = _inverse_root(call, variance) * scale
-    return _finite(call, x * factor + (bias - centre * factor))
+    return _bounded(call, x * factor + (bias - centre * factor))
 
 
 def instance_normalization(call: Call) -> Array:
     x = _data(call)
     require(x.ndim >= 3)
     centre, inverse = _moments(call, x, tuple(range(2, x.ndim)))
-    return _finite(
+    return _bounded(
         call, (x - centre) * inverse * _per_channel(call, 1, x) + _per_channel(call, 2, x)
     )
 

@@ -11,6 +11,7 @@ from graphopt.analysis.kernels.call import (
     BOOL,
     INDICES,
     NUMBERS,
+    SAFE_EXPONENT,
     WIDE,
     Call,
     Kernel,
@@ -64,11 +65,13 @@ def length(x: Array, axes: Shape) -> Array:
 
 
 def log_total(x: Array, axes: Shape) -> Array:
+    require(x.min(initial=0) >= 0)  # The logarithm would magnify any cancellation.
     return np.asarray(np.log(total(x, axes)))
 
 
 def log_total_exp(x: Array, axes: Shape) -> Array:
-    require(np.isfinite(x).all())
+    """For some types the runtime uses the defining formula, which overflows."""
+    require(magnitude(x) < SAFE_EXPONENT)
     peak = x.max(axes, keepdims=True, initial=-np.inf)
     return np.asarray(peak + log_total(np.exp(x - peak), axes))
 
@@ -114,7 +117,7 @@ def reduction(reducer: Reducer, types: Mapping[int, Types], since: int = 18) -> 
 
 def global_pool(call: Call, reducer: Reducer) -> Array:
     x = call.operand()
-    require(x.ndim >= 3 and x.size and np.isfinite(x).all())
+    require(3 <= x.ndim <= 5 and x.size and np.isfinite(x).all())
     return reduced(call, reducer, tuple(range(2, x.ndim)))
 
 

@@ -117,7 +117,7 @@ def _margins(call: Call, rank: int) -> list[tuple[int, int]]:
 
 def _filler(call: Call, x: Array) -> Array:
     if call.opset < 11:
-        return np.asarray(call.real("value", 0.0), x.dtype)
+        return np.asarray(call.real("value", 0.0, infinite=True), x.dtype)
     if not call.has(2):
         return zero_like(x)
     value = call.alike(2)

@@ -10,6 +10,7 @@ import numpy as np
 from graphopt.analysis.kernels.call import (
     BOOL,
     NUMBERS,
+    SAFE_EXPONENT,
     Call,
     Kernel,
     Types,
@@ -24,7 +25,7 @@ Formula = Callable[[Call, Array], Array]
 def activation(formula: Formula, types: Mapping[int, Types]) -> Kernel:
     def run(call: Call) -> Array:
         x = call.operand()
-        call.reserve(x.shape, x.dtype, steps=16)
+        call.reserve(x.shape, x.dtype, steps=32)
         return np.asarray(formula(call, call.widened(x)), x.dtype)
 
     return Kernel(run, types)
@@ -32,6 +33,11 @@ def activation(formula: Formula, types: Mapping[int, Types]) -> Kernel:
 
 def plain(function: Callable[[Array], Array], types: Mapping[int, Types]) -> Kernel:
     return activation(lambda _, x: function(x), types)
+
+
+def precise(function: np.ufunc, since: int) -> Kernel:
+    """Computes in doubles: NumPy's last bits in float32 depend on the processor."""
+    return plain(lambda x: function(x, out=np.empty_like(x), dtype=np.float64), {since: FLOATS})
 
 
 def erf(call: Call, x: Array) -> Array:
@@ -57,6 +63,8 @@ def swish(call: Call, x: Array) -> Array:
 
 
 def softplus(x: Array) -> Array:
+    """For some types the runtime uses the defining formula, which overflows."""
+    require(not (x > SAFE_EXPONENT).any())
     return np.asarray(np.logaddexp(x, 0))
 
 
@@ -73,7 +81,9 @@ def relu(x: Array) -> Array:
 
 
 def leaky_relu(call: Call, x: Array) -> Array:
-    return np.where(x >= 0, x, call.real("alpha", 0.01) * x)
+    alpha = call.real("alpha", 0.01)
+    require(alpha > 0 or (alpha < 0 and x.all()))  # Otherwise the sign of a zero is in doubt.
+    return np.where(x >= 0, x, alpha * x)
 
 
 def thresholded_relu(call: Call, x: Array) -> Array:
@@ -104,8 +114,15 @@ def hard_swish(x: Array) -> Array:
 
 
 def shrink(call: Call, x: Array) -> Array:
+    """Not for doubles, which the runtime shrinks in single precision."""
     bias, limit = call.real("bias", 0.0), call.real("lambd", 0.5)
     return np.where(x < -limit, x + bias, np.where(x > limit, x - bias, 0))
+
+
+def sign(x: Array) -> Array:
+    """In the runtime the sign of NaN is NaN or 0, depending on the type."""
+    require(not np.isnan(x).any())
+    return np.asarray(np.sign(x))
 
 
 def signed(function: Callable[[Array], Array], types: Types) -> Kernel:
@@ -133,21 +150,21 @@ def is_inf(call: Call) -> Array:
 
 KERNELS = {
     "Abs": signed(np.abs, NUMBERS),
-    "Acos": plain(np.arccos, {7: FLOATS}),
-    "Acosh": plain(np.arccosh, {9: FLOATS}),
-    "Asin": plain(np.arcsin, {7: FLOATS}),
-    "Asinh": plain(np.arcsinh, {9: FLOATS}),
-    "Atan": plain(np.arctan, {7: FLOATS}),
-    "Atanh": plain(np.arctanh, {9: FLOATS}),
+    "Acos": precise(np.arccos, since=7),
+    "Acosh": precise(np.arccosh, since=9),
+    "Asin": precise(np.arcsin, since=7),
+    "Asinh": precise(np.arcsinh, since=9),
+    "Atan": precise(np.arctan, since=7),
+    "Atanh": precise(np.arctanh, since=9),
     "BitwiseNot": plain(np.invert, {18: INTEGERS}),
     "Ceil": plain(np.ceil, {7: FLOATS}),
     "Celu": activation(celu, {12: frozenset({DType.FLOAT32}), 28: FLOATS}),
-    "Cos": plain(np.cos, {7: FLOATS}),
-    "Cosh": plain(np.cosh, {9: FLOATS}),
+    "Cos": precise(np.cos, since=7),
+    "Cosh": precise(np.cosh, since=9),
     "Elu": activation(elu, {7: FLOATS}),
     "Erf": activation(erf, {9: FLOATS}),
-    "Exp": plain(np.exp, {7: FLOATS}),
-    "Expm1": plain(np.expm1, {29: FLOATS}),
+    "Exp": precise(np.exp, since=7),
+    "Expm1": precise(np.expm1, since=29),
     "Floor": plain(np.floor, {7: FLOATS}),
     "Gelu": activation(gelu, {20: FLOATS}),
     "HardSigmoid": activation(hard_sigmoid, {7: FLOATS}),
@@ -155,8 +172,8 @@ KERNELS = {
     "IsInf": Kernel(is_inf, {10: FLOATS - {DType.FLOAT16}, 20: FLOATS}),
     "IsNaN": Kernel(is_nan, {9: FLOATS}),
     "LeakyRelu": activation(leaky_relu, {7: FLOATS}),
-    "Log": plain(np.log, {7: FLOATS}),
-    "Log1p": plain(np.log1p, {29: FLOATS}),
+    "Log": precise(np.log, since=7),
+    "Log1p": precise(np.log1p, since=29),
     "Mish": plain(mish, {18: FLOATS}),
     "Neg": signed(np.negative, FLOATS | SIGNED),
     "Not": plain(np.logical_not, {7: BOOL}),
@@ -164,16 +181,16 @@ KERNELS = {
     "Relu": plain(relu, {7: FLOATS, 14: SIGNED}),
     "Round": plain(np.rint, {11: FLOATS}),
     "Selu": activation(selu, {7: FLOATS}),
-    "Shrink": activation(shrink, {9: FLOATS}),
+    "Shrink": activation(shrink, {9: FLOATS - {DType.FLOAT64}}),
     "Sigmoid": plain(sigmoid, {7: FLOATS}),
-    "Sign": plain(np.sign, {9: NUMBERS}),
-    "Sin": plain(np.sin, {7: FLOATS}),
-    "Sinh": plain(np.sinh, {9: FLOATS}),
+    "Sign": plain(sign, {9: NUMBERS}),
+    "Sin": precise(np.sin, since=7),
+    "Sinh": precise(np.sinh, since=9),
     "Softplus": plain(softplus, {7: FLOATS}),
     "Softsign": plain(softsign, {7: FLOATS}),
     "Sqrt": plain(np.sqrt, {7: FLOATS}),
     "Swish": activation(swish, {24: FLOATS}),
-    "Tan": plain(np.tan, {7: FLOATS}),
-    "Tanh": plain(np.tanh, {7: FLOATS}),
+    "Tan": precise(np.tan, since=7),
+    "Tanh": precise(np.tanh, since=7),
     "ThresholdedRelu": activation(thresholded_relu, {10: FLOATS}),
 }
