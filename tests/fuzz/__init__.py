@@ -1,0 +1,5 @@
+"""Seeded random ONNX models, and the properties that optimizing them must keep.
+
+From `tests/`, `python -m fuzz START COUNT` runs many seeds and `python -m fuzz SEED --show`
+explains one.
+"""
