@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import onnx
@@ -118,9 +119,12 @@ class Result:
         return numpy_helper.to_array(next(t for t in tensors if t.name == name))
 
 
+_config = cache(load_config)
+
+
 def transform(proto, passes=None, preset=None, skip=(), **settings):
     """Run a pipeline, checking the IR after every pass."""
-    config = replace(load_config(preset), **settings).skipping(skip)
+    config = replace(_config(preset), **settings).skipping(skip)
     if passes is not None:
         config = config.with_passes(passes.split(","))
     model = from_proto(proto)

@@ -47,7 +47,9 @@ def _merge_constants(graph: Graph, context: Context) -> None:
         results = set(block.outputs)
         for value in block.initializers:
             tensor = model.dialect.constant(value)
-            if tensor is not None and tensor.storage and tensor.dtype and value not in results:
+            if value in results or any([node.frozen for node, _ in value.uses]):
+                continue
+            if tensor is not None and tensor.storage and tensor.dtype:
                 place = (block, bytes(tensor.storage.read())) if tensor.nbytes <= SMALL else None
                 kinds.setdefault((tensor.dtype, tensor.shape, place), []).append(value)
     groups = [group for key, group in kinds.items() if len(group) > 1 and key[2]]

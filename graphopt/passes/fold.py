@@ -16,6 +16,7 @@ from graphopt.ir.onnx_dialect import RESHAPES, is_exact
 from graphopt.ir.storage import Array
 from graphopt.ir.tensor import SMALL, Tensor, byte_count
 from graphopt.ir.traits import Effect
+from graphopt.ir.types import FLOATS
 from graphopt.passes.base import Pass
 from graphopt.passes.weights import GROWTH, derived, growth_limit, transposed
 from graphopt.rewrite.editor import Editor
@@ -65,7 +66,17 @@ def _operand_bytes(node: Node, ed: Editor) -> int:
 
 
 def _is_replaceable(node: Node, ed: Editor) -> bool:
-    return ed.model.effect(node) is Effect.PURE and not any(n.frozen for n in node.inner_nodes())
+    pure = ed.model.effect(node) is Effect.PURE
+    return pure and not any(n.frozen for n in node.inner_nodes()) and not _would_repack(node, ed)
+
+
+def _would_repack(node: Node, ed: Editor) -> bool:
+    """Runtimes sum a matrix product in another order once its right operand is a constant."""
+    return ed.facts.exact and any(
+        position == 1 and user.op in ("MatMul", "Gemm") and ed.dtype(value) in FLOATS
+        for value in node.outputs
+        for user, position in value.uses
+    )
 
 
 @dataclass
@@ -126,6 +137,8 @@ def fold_constant(node: Node, ed: Editor) -> Outcome:
     if not kernels.supports(node.op) or _is_folded(node, ed) or node.op == "Identity":
         return None
     if ed.facts.exact and not is_exact(node.op, ed.dtype(node.outputs[0])):
+        return None
+    if _would_repack(node, ed):
         return None
     freed = sum(_share(node, value, operand.credit, ed) for value, operand in operands.items())
     allowed, size = freed + growth_limit(ed), _result_bytes(node, ed)

@@ -128,6 +128,11 @@ def _sign_of_zero_matters(start: Node, ed: Editor) -> bool:
         for node, position in (use for value in pending.pop().outputs for use in value.uses):
             if node.op == RETURN and node.parent is ed.model.graph:
                 continue
+            owner = node.parent.owner if node.op == RETURN and node.parent else None
+            if owner is not None and owner.op == "If":
+                pending += {owner} - seen
+                seen.add(owner)
+                continue
             if (node.op, position) in _SEES_SIGN and not _is_positive_power(node, ed):
                 return True
             if node.op not in STANDARD or node.blocks or len(seen) > _MAX_SIGN_SEARCH:
