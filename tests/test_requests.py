@@ -138,7 +138,7 @@ def test_upgrading_unlocks_a_fusion():
 
 def test_an_operator_that_cannot_be_upgraded_is_named():
     text = "g (float[1,4,2] x) => (float[1,4,2] y) { y = GroupNormalization <num_groups = 2> (x, k, k) }"
-    with pytest.raises(api.ConfigError, match="GroupNormalization .* to opset 21"):
+    with pytest.raises(api.ConfigError, match=r"GroupNormalization .* to opset 21"):
         transform(build(text, opset=18, k=f32([1, 2])), request=Request(opset=21))
 
 

@@ -98,6 +98,11 @@ def is_exact(op: str, result: DType) -> bool:
     return op in _EXACT or result in INTEGERS or result is DType.BOOL
 
 
+def keeps_extra_precision(op: str, result: DType) -> bool:
+    """Whether runtimes compute a float16 result in float32, and hand it on without rounding."""
+    return result is DType.FLOAT16 and op != "Range" and not is_exact(op, result)
+
+
 _LITERALS = {
     "value_int": np.int64,
     "value_ints": np.int64,

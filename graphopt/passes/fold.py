@@ -10,13 +10,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
+
 from graphopt.analysis import kernels
 from graphopt.ir.graph import Node, Value
-from graphopt.ir.onnx_dialect import RESHAPES, is_exact
+from graphopt.ir.onnx_dialect import RESHAPES, is_exact, keeps_extra_precision
 from graphopt.ir.storage import Array
 from graphopt.ir.tensor import SMALL, Tensor, byte_count
 from graphopt.ir.traits import Effect
-from graphopt.ir.types import FLOATS
+from graphopt.ir.types import FLOATS, DType
 from graphopt.passes.base import Pass
 from graphopt.passes.weights import GROWTH, derived, growth_limit, transposed
 from graphopt.rewrite.editor import Editor
@@ -28,6 +30,7 @@ RULES = RuleSet()
 _MAX_SCRATCH_BYTES = 1 << 26
 _MAX_DEFERRED_DEPTH = 16
 _MAX_SHARERS = 16
+_MAX_WIDE_BYTES = 1 << 16
 
 
 @RULES.on("Constant")
@@ -37,6 +40,21 @@ def lift_constant(node: Node, ed: Editor) -> Outcome:
     if tensor is None or node.outputs[0].is_result or ed.block.root is not ed.model.graph:
         return None
     return ed.const(tensor)
+
+
+@RULES.on("Range")
+def scalar_range_operands(node: Node, ed: Editor) -> Outcome:
+    """A constant operand of shape [1] becomes a scalar. Runtimes accept such a vector when it is
+    computed, but not once it is folded."""
+    arrays = [ed.array(value, 1) for value in node.inputs]
+    if not any(array is not None and array.shape == (1,) for array in arrays):
+        return None
+    operands = [
+        ed.const(array[0]) if array is not None and array.shape == (1,) else value
+        for value, array in zip(node.inputs, arrays, strict=True)
+    ]
+    ed.rewriter.update(node, operands)
+    return True
 
 
 def _is_folded(node: Node, ed: Editor) -> bool:
@@ -161,6 +179,7 @@ def _computation(
 ) -> Callable[[], list[Tensor] | None]:
     op, opset, attrs, count = node.op, ed.opset, node.attrs, len(node.outputs)
     inputs, shape = list(node.inputs), ed.facts[node.outputs[0]].static_shape
+    halves = count == 1 and keeps_extra_precision(op, ed.dtype(node.outputs[0]))
 
     def run(*arrays: Array | None) -> list[Array] | None:
         return kernels.evaluate(op, opset, attrs, arrays, count, max_bytes)
@@ -179,9 +198,28 @@ def _computation(
             return None
         if op == "Transpose" and first is not None and shape is not None:
             return [transposed(first, attrs.get("perm"))]
+        if halves and all(tensor.nbytes <= _MAX_WIDE_BYTES for tensor in tensors if tensor):
+            return _in_single_precision(run, tensors, ed)
         return derived(run, tensors)
 
     return compute
+
+
+def _in_single_precision(
+    run: Callable[..., list[Array] | None], tensors: list[Tensor | None], ed: Editor
+) -> list[Tensor] | None:
+    """Runtimes do not round to float16 within a chain of operators, so neither does folding."""
+
+    def widened(tensor: Tensor) -> Array:
+        wide: Array = ed.memo.get(tensor, tensor.array())
+        return wide.astype(np.float32) if tensor.dtype is DType.FLOAT16 else wide
+
+    arrays = run(*(tensor and widened(tensor) for tensor in tensors))
+    if arrays is None or not kernels.fits_float16(arrays[0]):
+        return None
+    result = Tensor.of(arrays[0].astype(np.float16))
+    ed.memo[result] = arrays[0]
+    return [result]
 
 
 PASS = Pass.of_rules("fold", __doc__, RULES, GROWTH)

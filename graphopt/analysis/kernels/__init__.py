@@ -77,3 +77,8 @@ def _run(kernel: Kernel, call: Call) -> list[Array]:
     require(call.understood and len(results) == call.outputs)
     require(all(result.nbytes <= call.max_bytes for result in results))
     return results
+
+
+def fits_float16(array: Array) -> bool:
+    """Whether a float32 result can be rounded to float16 without overflow."""
+    return array.dtype == np.float32 and not (np.abs(array[np.isfinite(array)]) > 65504).any()

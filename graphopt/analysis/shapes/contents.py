@@ -13,7 +13,7 @@ from graphopt.analysis import kernels
 from graphopt.analysis.shapes.facts import MAX_ITEMS, Fact, Site
 from graphopt.analysis.shapes.solver import Solver
 from graphopt.ir.dims import MAX_SIZE, Dim, Poly, at_least, product
-from graphopt.ir.onnx_dialect import RESHAPES, is_exact, names
+from graphopt.ir.onnx_dialect import RESHAPES, is_exact, keeps_extra_precision, names
 from graphopt.ir.tensor import Tensor
 from graphopt.ir.types import DType
 
@@ -59,11 +59,27 @@ def _arrays(site: Site, first: int = 0) -> list[Any]:
 
 
 def _evaluated(site: Site, result: Fact) -> list[Fact] | None:
+    if keeps_extra_precision(site.node.op, result.dtype):
+        return _in_single_precision(site)
     if site.node.op == "CastLike":
         arrays = _run(site, "Cast", [site.inputs[0].array()], {**site.attrs, "to": result.dtype})
     else:
         arrays = _run(site, site.node.op, _arrays(site), site.attrs)
     return None if arrays is None else [Fact.of(Tensor.of(array)) for array in arrays]
+
+
+def _in_single_precision(site: Site) -> list[Fact] | None:
+    """The elements of a float16 result stay unrounded, for the next operator of a chain."""
+    operands = [
+        np.array(fact.items, np.float32).reshape(array.shape)
+        if array is not None and fact.dtype is DType.FLOAT16
+        else array
+        for fact, array in zip(site.inputs, _arrays(site), strict=True)
+    ]
+    arrays = _run(site, site.node.op, operands, site.attrs)
+    if arrays is None or len(arrays) != 1 or not kernels.fits_float16(arrays[0]):
+        return None
+    return [Fact.of(Tensor.of(arrays[0]))._replace(dtype=DType.FLOAT16)]
 
 
 def _moved(site: Site, results: list[Fact]) -> list[Fact]:
