@@ -15,6 +15,7 @@ import click
 
 from graphopt import __version__
 from graphopt.cli.check_cycles import check_cycles
+from graphopt.cli.import_ import import_
 from graphopt.cli.optimize import optimize
 from graphopt.cli.passes import passes
 from graphopt.errors import GraphoptError
@@ -52,7 +53,7 @@ def cli() -> None:
     """
 
 
-for command in (optimize, check_cycles, passes):
+for command in (optimize, check_cycles, import_, passes):
     cli.add_command(command)
 
 

@@ -1,0 +1,183 @@
+"""Writes down a frozen PyTorch graph as a document, node for node."""
+
+from __future__ import annotations
+
+import base64
+import math
+import re
+from typing import Any
+
+from graphopt.extras import require
+from graphopt.formats.torchscript.jit import Unrepresentable, class_name, place
+
+#: Larger tensors are written in base64.
+_READABLE_ELEMENTS = 64
+_QUANTIZED = "Import the model as it was before quantizing or packing its weights."
+_PLAIN_TYPES = {
+    "TensorType": "Tensor",
+    "IntType": "int",
+    "SymIntType": "int",
+    "ScalarTypeType": "int",
+    "LayoutType": "int",
+    "MemoryFormatType": "int",
+    "FloatType": "float",
+    "BoolType": "bool",
+    "StringType": "str",
+    "ComplexType": "complex",
+    "NumberType": "number",
+    "NoneType": "NoneType",
+    "DeviceObjType": "Device",
+    "AnyType": "Any",
+}
+_GENERIC_TYPES = ("List", "Optional", "Tuple", "Dict", "Union", "Future")
+
+
+def transcribe(graph: Any, name: str) -> dict[str, Any]:
+    scribe = _Scribe()
+    body = scribe.block(graph)
+    header = {"format": "graphopt.torchscript", "version": 1, "name": name}
+    return header | body | {"schemas": dict(sorted(scribe.schemas.items()))}
+
+
+def _type(jit_type: Any) -> str:
+    kind: str = jit_type.kind()
+    if kind in _PLAIN_TYPES:
+        return _PLAIN_TYPES[kind]
+    if (generic := kind.removesuffix("Type")) in _GENERIC_TYPES:
+        return f"{generic}[{', '.join(map(_type, jit_type.containedTypes()))}]"
+    name = class_name(jit_type)
+    if "PackedParams" in name or (name.startswith("torch.classes.") and name.endswith("OpContext")):
+        raise Unrepresentable(f"quantized or packed weights ({name})", _QUANTIZED)
+    if kind in ("ClassType", "InterfaceType", "EnumType"):
+        raise Unrepresentable(f"an object of class '{name}'")
+    raise Unrepresentable(f"a value of type '{name}'")
+
+
+def _definition(value: Any) -> object:
+    name, type_text = value.debugName(), _type(value.type())
+    if re.search(r"[:\s]", name):
+        return {"name": name, "type": type_text}
+    return name if type_text == "Tensor" else f"{name}: {type_text}"
+
+
+def _filled(**fields: object) -> dict[str, Any]:
+    return {key: field for key, field in fields.items() if field}
+
+
+class _Scribe:
+    def __init__(self) -> None:
+        self.torch = require("torch", "torch")
+        self.schemas: dict[str, str] = {}
+
+    def block(self, block: Any) -> dict[str, Any]:
+        # Nodes come first, because they say more about a fault than an input's type does.
+        nodes = [self.node(node) for node in block.nodes() if not _is_inlined_function(node)]
+        inputs = []
+        for value in block.inputs():
+            try:
+                inputs.append(_definition(value))
+            except Unrepresentable as error:
+                raise _refusal(error, f"the input '{value.debugName()}'") from error
+        outputs = [value.debugName() for value in block.outputs()]
+        return _filled(inputs=inputs, nodes=nodes, outputs=outputs)
+
+    def node(self, node: Any) -> dict[str, Any]:
+        if node.kind() == "prim::PythonOp":
+            raise Unrepresentable(f"it calls the Python function '{node.pyname()}'{place(node)}.")
+        graphs = {
+            name: {"graph": self.block(node.g(name))}
+            for name in node.attributeNames()
+            if node.kindOf(name) == "g"
+        }
+        try:
+            outputs = [_definition(value) for value in node.outputs()]
+            attributes = {
+                name: graphs.get(name) or self.attribute(node, name)
+                for name in node.attributeNames()
+            }
+        except Unrepresentable as error:
+            raise _refusal(error, _subject(node)) from error
+        return _filled(
+            kind=node.kind(),
+            overload=self.overload(node),
+            inputs=[value.debugName() for value in node.inputs()],
+            outputs=outputs,
+            attributes=attributes,
+            blocks=[self.block(block) for block in node.blocks()],
+        )
+
+    def overload(self, node: Any) -> str:
+        """The overload's name. Its signature is entered in the table."""
+        signature: str = node.schema()
+        if signature == "(no schema)":
+            return ""
+        key = signature.partition("(")[0]
+        self.schemas[key] = signature
+        return key.partition(".")[2]
+
+    def attribute(self, node: Any, name: str) -> object:
+        kind = node.kindOf(name)
+        if kind == "ty":
+            return {"type": _type(node.ty(name))}
+        if kind == "tys":
+            return [{"type": _type(item)} for item in node.tys(name)]
+        try:
+            # A constant stores a bool as an int and a device as a string; its type tells which.
+            if node.kind() == "prim::Constant" and kind != "t":
+                return self.value(node.output().toIValue())
+            return self.value(getattr(node, kind)(name))
+        except UnicodeDecodeError as error:
+            raise Unrepresentable("a string that is not UTF-8") from error
+
+    def value(self, value: Any) -> object:
+        match value:
+            case float() if not math.isfinite(value):
+                return {"float": str(value)}
+            case None | int() | float() | str():
+                return value
+            case complex():
+                return {"complex": self.value([value.real, value.imag])}
+            case list():
+                return [self.value(item) for item in value]
+            case tuple():
+                return {"tuple": self.value(list(value))}
+            case dict():
+                return {"dict": self.value([list(pair) for pair in value.items()])}
+        if isinstance(value, self.torch.device):
+            return {"device": str(value)}
+        if isinstance(value, self.torch.Tensor):
+            return {"tensor": self.tensor(value)}
+        raise Unrepresentable(f"a value of type '{type(value).__name__}'")
+
+    def tensor(self, tensor: Any) -> dict[str, object]:
+        if tensor.is_quantized:
+            raise Unrepresentable("a quantized tensor", _QUANTIZED)
+        if tensor.is_nested or tensor.layout != self.torch.strided:
+            layout = "nested" if tensor.is_nested else tensor.layout
+            raise Unrepresentable(f"a tensor that is not dense ({layout})")
+        flat = tensor.detach().cpu().resolve_conj().resolve_neg().contiguous().flatten()
+        body = {"dtype": str(tensor.dtype).removeprefix("torch."), "shape": list(tensor.shape)}
+        if flat.numel() <= _READABLE_ELEMENTS:
+            return {**body, "data": self.value(flat.tolist())}
+        return {**body, "base64": base64.b64encode(flat.view(self.torch.uint8).numpy()).decode()}
+
+
+def _is_inlined_function(node: Any) -> bool:
+    if node.kind() != "prim::Constant" or node.hasUses():
+        return False
+    return bool(node.output().type().kind() == "FunctionType")
+
+
+def _subject(node: Any) -> str:
+    if node.kind() == "prim::GetAttr":
+        return f"the attribute '{node.s('name')}'"
+    if node.kind() != "prim::Constant":
+        return f"{node.kind()}{place(node)}"
+    name = node.output().debugName()
+    where = "".join(place(use.user) for use in node.output().uses()[:1])
+    return ("a constant" if name.isdigit() else f"the constant '{name}'") + where
+
+
+def _refusal(error: Unrepresentable, subject: str) -> Unrepresentable:
+    what, *remedy = error.args
+    return Unrepresentable(f"{subject} holds {what}, which the format cannot express.", *remedy)
