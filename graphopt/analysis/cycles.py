@@ -74,12 +74,12 @@ def find_problems(model: Model) -> list[Problem]:
     problems: list[Problem] = []
     for graph in model.graphs:
         for block in disordered_blocks(graph):
-            problems += _cycles_and_order(block)
-        problems += _Names().check(graph)
+            problems += _cycles_and_order(block, model.dialect.imperative)
+        problems += _Names(model.dialect.imperative).check(graph)
     return problems + list(_recursion(model))
 
 
-def _cycles_and_order(block: Block) -> Iterator[Problem]:
+def _cycles_and_order(block: Block, imperative: bool) -> Iterator[Problem]:
     graph = Dependencies(block)
     groups = components(graph.edges)
     for group in sorted((g for g in groups if is_cyclic(graph.edges, g)), key=min):
@@ -94,11 +94,13 @@ def _cycles_and_order(block: Block) -> Iterator[Problem]:
     if early:
         node, value, producer = early[0]
         others = f", and {len(early) - 1:,} more reads come too early" if early[1:] else ""
-        message = (
-            f"{node.label} reads '{value.name}' before {producer.label} has run{others}. "
-            "This is bad order, not a cycle; 'graphopt optimize' sorts the nodes."
-        )
-        yield Problem("order", message, block.path, node.name, value.name)
+        message = f"{node.label} reads '{value.name}' before {producer.label} has run{others}. "
+        if imperative:
+            message += "Nodes run in the order written, so move the definition first."
+            yield Problem("undefined", message, str(node.origin), node.name, value.name)
+        else:
+            message += "This is bad order, not a cycle; 'graphopt optimize' sorts the nodes."
+            yield Problem("order", message, block.path, node.name, value.name)
 
 
 def _cycle(block: Block, graph: Dependencies, group: list[int]) -> Problem:
@@ -119,7 +121,9 @@ def _cycle(block: Block, graph: Dependencies, group: list[int]) -> Problem:
 class _Names:
     """Finds names with no definition, or with two in sight of each other."""
 
-    def __init__(self) -> None:
+    def __init__(self, imperative: bool) -> None:
+        #: The reader of such a format finds duplicates itself, and knows each node's place.
+        self.imperative = imperative
         self.undefined: set[Value] = set()
         self.scopes: list[dict[str, Value]] = []
 
@@ -127,15 +131,15 @@ class _Names:
         local: dict[str, Value] = {}
         outer, self.scopes = self.scopes, [*self.scopes, local]
         for value in (*block.inputs, *block.initializers):
-            if not _same_weight(local.setdefault(value.name, value), value):
+            if not self.imperative and not _same_weight(local.setdefault(value.name, value), value):
                 yield _duplicate(block, value, local[value.name])
         for node in (*block, block.end):
             for operand in node.inputs:
-                if operand is not None and operand.holder is None and operand.producer is None:
+                if operand and not (operand.holder or operand.producer or operand.literal):
                     yield from self._undefined(block, node, operand)
             for inner in node.blocks:
                 yield from self.check(inner)
-            for value in node.outputs:
+            for value in () if self.imperative else node.outputs:
                 for scope in self.scopes:
                     if value.name in scope and value.name:
                         yield _duplicate(block, value, scope[value.name])
@@ -149,7 +153,8 @@ class _Names:
             message = (
                 f"{reads} '{value.name}', which no input, initializer or node in scope defines."
             )
-            yield Problem("undefined", message, block.path, node.name, value.name)
+            place = (str(node.origin) if self.imperative else "") or block.path
+            yield Problem("undefined", message, place, node.name, value.name)
 
 
 def _same_weight(a: Value, b: Value) -> bool:

@@ -2,11 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+from graphopt.analysis.aliasing import OUTSIDE
+from graphopt.analysis.memory import Memory, UnreadWrites
+from graphopt.ir import script_flow as flow
 from graphopt.ir.graph import Graph, Node, Value
+from graphopt.ir.literals import UNREACHED
 from graphopt.ir.model import Model
 from graphopt.ir.traits import Channel, Effect
+
+
+@dataclass(frozen=True)
+class Keep:
+    """What stays even if no result needs it."""
+
+    nodes: bool = False
+    channels: bool = False
+    side_effects: bool = True
+    random_draws: bool = True
 
 
 class Liveness:
@@ -14,22 +29,30 @@ class Liveness:
 
     A live branch or loop does not make all its operands live. Those that feed a channel wait until
     something reads the channel, so a carried value that only feeds itself is never reached.
+    Likewise a write in place waits until a live node may read what it wrote.
     Each edge is followed once, which gives the fixed point over loops in linear time.
     """
 
-    def __init__(
-        self, model: Model, graph: Graph, *, keep_nodes: bool = False, keep_channels: bool = False
-    ) -> None:
-        self.model, self.keep_channels = model, keep_channels
+    def __init__(self, model: Model, graph: Graph, keep: Keep) -> None:
+        self.model, self.keep = model, keep
         self.nodes: set[Node] = set()
         self.values: set[Value] = set()
         self.channels: dict[Node, Sequence[Channel]] = {}
         self._channel_of: dict[Value, Channel] = {}
+        self._waiting: set[tuple[Node, int]] = set()
         self._pending: list[Value | None] = list(graph.outputs)
+        #: Live nodes whose reads of memory are still to be followed.
+        self._readers: list[Node] = [graph.end]
+        self._writes = UnreadWrites(Memory(model, graph)) if model.dialect.imperative else None
         for block in model.editable_blocks(graph):
             self._pending += (value for value in block.initializers if value.pinned)
             for node in block:
-                if keep_nodes or node.frozen or model.dialect.effect(node) is Effect.OBSERVABLE:
+                effect = model.dialect.effect(node)
+                if (
+                    keep.nodes
+                    or node.frozen
+                    or (effect > Effect.VOLATILE and self._stays(node, effect))
+                ):
                     self._mark_node(node)
         self._propagate()
         if model.dialect.copy_op is not None:  # Such a format has no node without an output.
@@ -41,7 +64,25 @@ class Liveness:
     def dead_channels(self, node: Node) -> list[Channel]:
         return [c for c in self.channels.get(node, ()) if self.values.isdisjoint(c.values)]
 
+    def _stays(self, node: Node, effect: Effect) -> bool:
+        if self._writes is None or effect is Effect.EXIT or _guards_a_gap(node):
+            return True
+        if effect is Effect.RANDOM and self.keep.random_draws:
+            return True
+        visible = effect is Effect.OBSERVABLE or OUTSIDE in self._writes.memory.writers.get(
+            node, ()
+        )
+        return visible and self.keep.side_effects
+
     def _propagate(self) -> None:
+        while self._pending or self._readers:
+            self._follow_values()
+            readers, self._readers = self._readers, []
+            if self._writes is not None:
+                for writer in [w for reader in readers for w in self._writes.seen_by(reader)]:
+                    self._mark_node(writer)
+
+    def _follow_values(self) -> None:
         while self._pending:
             value = self._pending.pop()
             if value is None or value in self.values:
@@ -59,19 +100,39 @@ class Liveness:
         if node.parent is not None and node.parent.owner is not None:
             self._mark_node(node.parent.owner)
         if not node.blocks:
-            self._pending += node.inputs
+            self._read(node)
         elif not self.model.open_blocks(node):
             for inner in (node, *node.inner_nodes()):
                 self.nodes.add(inner)
                 self._pending += inner.inputs
+                self._readers.append(inner)
+                # A kept exit cannot lose an operand, so its loop keeps every carried value.
+                if inner.op in flow.EXITS and (body := flow.target(inner)) is not None:
+                    self._pending += body.inputs
         else:
-            self._mark_control(node, (node, *(block.end for block in node.blocks)))
+            channels = () if self.keep.channels else self.model.dialect.channels(node)
+            self.channels[node] = channels
+            self._channel_of |= {value: channel for channel in channels for value in channel.values}
+            self._waiting.update(feed for channel in channels for feed in channel.feeds)
+            for reader in (node, *(block.end for block in node.blocks)):
+                self._read(reader)
 
-    def _mark_control(self, node: Node, readers: Iterable[Node]) -> None:
-        channels = self.channels[node] = (
-            () if self.keep_channels else self.model.dialect.channels(node)
-        )
-        self._channel_of |= {value: channel for channel in channels for value in channel.values}
-        waiting = {feed for channel in channels for feed in channel.feeds}
-        for reader in readers:
-            self._pending += (v for k, v in enumerate(reader.inputs) if (reader, k) not in waiting)
+    def _read(self, node: Node) -> None:
+        """Passing a value along a channel is no read."""
+        operands = node.inputs
+        if self._waiting:
+            operands = [v for k, v in enumerate(operands) if (node, k) not in self._waiting]
+        self._pending += operands
+        if self._writes is not None and len(operands) == len(node.inputs):
+            self._readers.append(node)
+
+
+def _guards_a_gap(node: Node) -> bool:
+    """Whether a node is a raise without which a value that does not exist could be read."""
+    if node.op != flow.RAISE or node.parent is None:
+        return False
+    return any(
+        value.literal is UNREACHED or (value.producer and value.producer.op == flow.UNINITIALIZED)
+        for block in node.parent.lineage()
+        for value in block.outputs
+    )

@@ -8,16 +8,18 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Protocol
 
-from graphopt.errors import ReadError, WriteError
+from graphopt.errors import InvalidModelError, ReadError, WriteError
+from graphopt.formats.json_text import parse_json
 from graphopt.formats.onnx.load import load_binary
 from graphopt.formats.onnx.save import BinaryOutput
 from graphopt.formats.onnx.textual import TextOutput, load_text
-from graphopt.formats.sniff import LFS_REMEDY, is_lfs_pointer
+from graphopt.formats.sniff import LFS_REMEDY, is_lfs_pointer, mentions_a_graph
 from graphopt.ir.model import Model
 from graphopt.ir.storage import FileSpan, SourceFile
 
 _TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
 _MODEL_SUFFIXES = (".onnx", *_TEXT_SUFFIXES)
+_FAULTS_SHOWN = 10
 
 
 class Output(Protocol):
@@ -42,7 +44,18 @@ def load(path: Path) -> Model:
         raise ReadError(f"{path}: the file is empty. Download or export it again.")
     if is_lfs_pointer(FileSpan(file, 0, file.status.st_size).head(64)):
         raise ReadError(f"{path}: this is {LFS_REMEDY}")
+    if path.suffix.lower() == ".json":
+        return _load_json(file)
     return load_text(file) if path.suffix.lower() in _TEXT_SUFFIXES else load_binary(file)
+
+
+def _load_json(file: SourceFile) -> Model:
+    from graphopt.formats.torchscript.reader import read_document
+
+    document = parse_json(bytes(FileSpan(file, 0, file.status.st_size).read()), file.path)
+    model = read_document(document, file.path)
+    model.size = file.status.st_size
+    return model
 
 
 def defect_summary(model: Model) -> str:
@@ -52,6 +65,8 @@ def defect_summary(model: Model) -> str:
 
 
 def require_intact(model: Model, name: object) -> None:
+    if faults := [defect.message for defect in model.defects if defect.in_graph]:
+        raise InvalidModelError(f"{name}: the graph is not valid.", *faults[:_FAULTS_SHOWN])
     if model.defects:
         raise ReadError(f"{name}: {defect_summary(model)}")
 
@@ -68,7 +83,16 @@ def prepare(model: Model, source: Path, target: Path, external: bool | None = No
     """Encode a model, read from `source`, in the format that the target's suffix names."""
     if any(same_entry(file.path, target) for file in model.data_files):
         raise WriteError(f"{target}: this file holds the input's weights. Name another.")
-    if target.suffix.lower() not in _TEXT_SUFFIXES:
+    suffix = target.suffix.lower()
+    if model.dialect.name == "torchscript":
+        from graphopt.formats.torchscript.writer import ScriptOutput
+
+        if suffix in _MODEL_SUFFIXES or external:
+            raise WriteError(f"{target}: a TorchScript graph is written as one .json file.")
+        return ScriptOutput(model, target)
+    if suffix == ".json":
+        raise WriteError(f"{target}: an ONNX model is written as .onnx or .onnxtxt, not as JSON.")
+    if suffix not in _TEXT_SUFFIXES:
         return BinaryOutput(model, target, external, same_entry(source, target))
     if external:
         raise WriteError(f"{target}: a text model cannot have external data. Write an .onnx file.")
@@ -86,8 +110,13 @@ def _search(top: Path) -> Iterator[Path]:
         here = Path(folder)
         children[:] = sorted(name for name in children if not _passed_over(here / name))
         for name in sorted(names):
-            if name.lower().endswith(_MODEL_SUFFIXES) and not name.startswith("."):
+            if not name.startswith(".") and _is_model(here / name):
                 yield here / name
+
+
+def _is_model(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return suffix in _MODEL_SUFFIXES or (suffix == ".json" and mentions_a_graph(path))
 
 
 def _passed_over(folder: Path) -> bool:

@@ -38,7 +38,8 @@ def _check_block(block: Block, visible: set[Value], model: Model) -> None:
         _require(node.parent is block and node.next.prev is node, block, f"{node} is badly linked")
         for position, value in enumerate(node.inputs):
             if value is not None:
-                _require(value in visible, block, f"{node} reads {value}, which is not in scope")
+                known = value in visible or value.literal is not None
+                _require(known, block, f"{node} reads {value}, which is not in scope")
                 _require((node, position) in value.uses, block, f"{value} misses a use by {node}")
 
     for value in block.inputs:

@@ -13,10 +13,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphopt.ir.tensor import SparseTensor, Tensor
 from graphopt.ir.types import Type
+
+if TYPE_CHECKING:
+    from graphopt.ir.literals import Literal
 
 #: Numbers, strings, tensors, tuples of them, `AttributeRef` or `Opaque`. Never edited in place.
 Attributes = Mapping[str, Any]
@@ -40,7 +43,7 @@ class Opaque:
 
 
 class Value:
-    """A node's output, a block's input or an initializer. With no block at all it is undefined.
+    """A node's output, a block's input, an initializer or a literal. Any other is undefined.
 
     `type` is what the file declares, which may be stale; `inferred` is one that graphopt derived.
     A `pinned` value is named from outside the graph, so it keeps its name and is no constant.
@@ -50,6 +53,7 @@ class Value:
         "holder",
         "inferred",
         "is_input",
+        "literal",
         "name",
         "origin",
         "pinned",
@@ -67,6 +71,8 @@ class Value:
         self.holder: Block | None = None
         self.is_input = False
         self.tensor: Tensor | SparseTensor | None = None
+        #: A constant that is written where it is used, and belongs to no block.
+        self.literal: Literal | None = None
         #: (node, operand position) in order of arrival, so that results are reproducible.
         self.uses: dict[tuple[Node, int], None] = {}
         self.pinned = False

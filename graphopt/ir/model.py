@@ -12,10 +12,12 @@ from graphopt.ir.traits import Dialect, Effect
 
 @dataclass(frozen=True, slots=True)
 class Defect:
-    """A fault in the stored data that did not stop the graph from loading."""
+    """A fault in the file that did not stop the graph from loading."""
 
     kind: str
     message: str
+    #: Whether the graph breaks a rule of its format, as opposed to data being unreadable.
+    in_graph: bool = False
 
 
 @dataclass(eq=False)

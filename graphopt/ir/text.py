@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from graphopt.ir.graph import AttributeRef, Attributes, Block, Function, Node, Opaque, Value
+from graphopt.ir.literals import Literal, LiteralName
 from graphopt.ir.model import Model
 from graphopt.ir.tensor import SparseTensor, Tensor
 from graphopt.ir.types import NATIVE
@@ -34,6 +35,8 @@ def call_text(op: str, inputs: Iterable[str], outputs: Iterable[str], attrs: Att
 
 
 def attribute_text(value: object) -> str:
+    if isinstance(value, Literal):
+        return attribute_text(value.value) if isinstance(value.value, Tensor) else str(value)
     if isinstance(value, Tensor):
         shown = value.readable and value.dtype in NATIVE and value.count <= _SHOWN_ELEMENTS
         return f"{value.type} {{{', '.join(map(str, value.array().flat)) if shown else '...'}}}"
@@ -56,11 +59,13 @@ def _quoted(name: str) -> str:
 
 
 def _reference(name: str) -> str:
+    if isinstance(name, LiteralName):
+        return name
     return f"%{_quoted(name)}" if name else "_"
 
 
 def _declaration(value: Value) -> str:
-    return _reference(value.name) + (f": {value.type}" if value.type else "")
+    return _reference(value.name) + (f": {value.type}" if value.type and not value.literal else "")
 
 
 def _block_lines(block: Block, title: str) -> Iterator[str]:

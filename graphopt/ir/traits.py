@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from graphopt.ir.graph import Attributes, Block, Node, Value
+from graphopt.ir.literals import Literal
 from graphopt.ir.tensor import Tensor
 
 
@@ -18,8 +19,14 @@ class Effect(IntEnum):
     PURE = 0
     #: Results may differ from run to run, or nothing is known: it may only be removed if unused.
     VOLATILE = 1
-    #: It must run.
-    OBSERVABLE = 2
+    #: It changes an operand in place, which matters if that is read later.
+    WRITES = 2
+    #: It advances a shared random generator, which changes later draws.
+    RANDOM = 3
+    #: The world outside sees it, or may.
+    OBSERVABLE = 4
+    #: It leaves its block.
+    EXIT = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +49,9 @@ class Dialect(ABC):
     name: str
     #: The operator that copies a value, if each result of a block must be a value of its own.
     copy_op: str | None = None
+    #: Whether a graph is a program: nodes run in the order written and may change their operands,
+    #: and declared types are part of the meaning. Otherwise only data edges count.
+    imperative = False
 
     @abstractmethod
     def effect(self, node: Node) -> Effect:
@@ -66,6 +76,10 @@ class Dialect(ABC):
     @abstractmethod
     def copy_of(self, value: Value, block: Block) -> Node:
         """A new node for `block` whose one output equals `value`."""
+
+    def literal_of(self, value: Value | None) -> Literal | None:
+        """What a literal operand or a constant node gives in TorchScript."""
+        return None
 
     def constant(self, value: Value | None) -> Tensor | None:
         """The tensor that a value holds on every run. A default for an input is no constant."""

@@ -28,6 +28,7 @@ def check_file(path: Path) -> CycleReport:
         problems = find_problems(model)
     except ReadError as error:
         return CycleReport(path, 0, (Problem("unreadable", str(error).removeprefix(f"{path}: ")),))
-    if model.defects:
+    problems += (Problem(d.kind, d.message) for d in model.defects if d.in_graph)
+    if not all(defect.in_graph for defect in model.defects):
         problems.append(Problem("unreadable", files.defect_summary(model)))
     return CycleReport(path, sum(1 for _ in model.walk()), tuple(problems))

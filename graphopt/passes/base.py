@@ -96,13 +96,15 @@ class Context:
         return [graph for graph in self.model.graphs if supported(graph.opset)]
 
     def editor(self) -> Editor:
-        return Editor(self.rewriter, self.shapes(), self.options)
+        facts = self.shapes() if self.model.dialect is ONNX else self.new_shapes()
+        return Editor(self.rewriter, facts, self.options)
 
     def apply(self, rules: RuleSet, editor: Editor | None = None) -> None:
-        """Apply ONNX rules until none does."""
+        """Apply the rules for this model's format until none does."""
+        dialect = self.model.dialect
         allowed = (rule for rule in rules if not (rule.rounds and self.request.exact))
-        chosen = [rule for rule in allowed if rule.name not in self.skip]
-        graphs = self.onnx_graphs()
+        chosen = [r for r in allowed if r.dialect == dialect.name and r.name not in self.skip]
+        graphs = self.onnx_graphs() if dialect is ONNX else self.model.graphs
         if chosen and graphs:
             driver = Driver(editor or self.editor(), chosen)
             for graph in graphs:

@@ -3,6 +3,9 @@
 Large constants are told apart by their type, shape and first bytes, so one is read in full only if
 it has a likely twin. QuantizeLinear and DequantizeLinear stay apart, since back ends match each
 with its own consumer.
+
+In TorchScript, two nodes stay apart if a result is ever written, if an operand may be written
+between them, or if the caller would get one object where it got two.
 """
 
 from __future__ import annotations
@@ -10,24 +13,32 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
+from graphopt.analysis.memory import Memory
 from graphopt.ir.graph import Block, Graph, Node, Value
 from graphopt.ir.onnx_dialect import COMMUTATIVE, QUANTIZATION
+from graphopt.ir.script_flow import CONSTANT, UNINITIALIZED
 from graphopt.ir.tensor import SMALL, Tensor
 from graphopt.ir.traits import Effect
 from graphopt.passes.base import Context, Pass
+from graphopt.passes.script.pooling import pool_constants
 
 RULES = {
     "merge-constants": "Initializers with the same type, shape and bits become one.",
     "merge-nodes": "A pure node that repeats an earlier one in scope gives way to it.",
+    "pool-constants": "TorchScript: equal constants that are never written become one.",
 }
+_KEPT_APART = QUANTIZATION | {CONSTANT, UNINITIALIZED}
 
 
 def run(context: Context) -> None:
     for graph in context.model.graphs:
         if "merge-constants" not in context.skip:
             _merge_constants(graph, context)
+        memory = Memory(context.model, graph) if context.model.dialect.imperative else None
+        if memory is not None and "pool-constants" not in context.skip:
+            pool_constants(graph, memory, context.rewriter)
         if "merge-nodes" not in context.skip:
-            _Merger(context).block(graph)
+            _Merger(context, memory).block(graph)
 
 
 def _alike(groups: Iterable[list[Value]], key: Callable[[Any], Hashable]) -> list[list[Value]]:
@@ -86,14 +97,14 @@ def _content(item: Any) -> Hashable:
 
 
 class _Merger:
-    def __init__(self, context: Context) -> None:
-        self.model, self.rewriter = context.model, context.rewriter
-        self.seen: dict[Hashable, Node] = {}
+    def __init__(self, context: Context, memory: Memory | None) -> None:
+        self.model, self.rewriter, self.memory = context.model, context.rewriter, memory
+        self.seen: dict[Hashable, Node | None] = {}
         self.operands: dict[Value | None, int] = {}
         self.numbers: dict[Hashable, int] = {}
 
     def block(self, block: Block) -> None:
-        local = []
+        hidden: dict[Hashable, Node | None] = {}
         for node in block:
             for inner in self.model.open_blocks(node):
                 self.block(inner)
@@ -101,33 +112,41 @@ class _Merger:
                 continue
             key = self._key(node)
             first = self.seen.get(key)
-            if first is None or first.parent is None:
+            if (
+                not first
+                or not first.parent
+                or (self.memory and not self.memory.merge(first, node))
+            ):
                 self.seen[key] = node
-                local.append(key)
+                hidden.setdefault(key, first)
             else:
                 self._merge(node, first, block)
-        for key in local:
-            self.seen.pop(key, None)
+        self.seen.update(hidden)
 
     def _is_mergeable(self, node: Node) -> bool:
-        if node.blocks or node.frozen or node.op in QUANTIZATION:
+        if node.blocks or node.frozen or node.op in _KEPT_APART:
             return False
         return self.model.dialect.effect(node) is Effect.PURE
 
     def _number(self, value: Value | None) -> int:
         """Equal small constants get one number, even in different blocks."""
         if value not in self.operands:
-            tensor = self.model.dialect.constant(value)
-            key = value if tensor is None else _content(tensor)
-            self.operands[value] = self.numbers.setdefault(key, len(self.numbers))
+            self.operands[value] = self.numbers.setdefault(self._identity(value), len(self.numbers))
         return self.operands[value]
+
+    def _identity(self, value: Value | None) -> Hashable:
+        if self.memory is None:
+            tensor = self.model.dialect.constant(value)
+            return value if tensor is None else _content(tensor)
+        literal = self.model.dialect.literal_of(value)
+        return literal if literal is not None and self.memory.is_stable(value) else value
 
     def _key(self, node: Node) -> Hashable:
         operands = [self._number(value) for value in node.inputs]
         if node.op in COMMUTATIVE and "broadcast" not in node.attrs:
             operands.sort()
         attrs = frozenset((k, _content(v)) for k, v in node.attrs.items()) if node.attrs else None
-        outputs = tuple([bool(value.name) for value in node.outputs])
+        outputs = tuple([value.type if self.memory else bool(value.name) for value in node.outputs])
         return node.op, node.overload, tuple(operands), attrs, outputs
 
     def _merge(self, node: Node, first: Node, block: Block) -> None:

@@ -2,14 +2,16 @@
 
 Marks what the outputs need, through nested blocks and to a fixed point over loops, and removes the
 rest. Graph inputs always stay, as do their defaults.
+
+In TorchScript, a write in place stays if it may reach an input or anything that is read later.
 """
 
 from __future__ import annotations
 
-from graphopt.analysis.liveness import Liveness
+from graphopt.analysis.liveness import Keep, Liveness
 from graphopt.ir.graph import Block, Function, Graph
 from graphopt.ir.model import Model
-from graphopt.passes.base import Context, Pass
+from graphopt.passes.base import Context, Option, Pass
 
 RULES = {
     "dead-node": "Remove a node whose results nothing needs.",
@@ -23,11 +25,14 @@ RULES = {
 
 def run(context: Context) -> None:
     model, rewriter, skip = context.model, context.rewriter, context.skip
+    keep = Keep(
+        nodes="dead-node" in skip,
+        channels="dead-channel" in skip,
+        side_effects=context.options["side_effects"] == "keep",
+        random_draws=context.options["random_draws"] == "keep",
+    )
     for graph in model.graphs:
-        live = Liveness(
-            model, graph, keep_nodes="dead-node" in skip, keep_channels="dead-channel" in skip
-        )
-        _sweep(graph, live, context)
+        _sweep(graph, Liveness(model, graph, keep), context)
     if model.functions and "dead-function" not in skip:
         for function in unreachable_functions(model):
             rewriter.erase_function(function)
@@ -83,4 +88,22 @@ def _unused_domains(model: Model, graph: Graph) -> list[str]:
     return unused[1:] if len(unused) == len(graph.opsets) else unused  # One import is required.
 
 
-PASS = Pass("dce", __doc__, run, RULES)
+_POLICIES = ("keep", "remove")
+OPTIONS = (
+    Option(
+        "side_effects",
+        str,
+        "keep",
+        "TorchScript: what to do with a print, a raise, a call, an unknown operator or a write to "
+        "an input if no result needs it.",
+        _POLICIES,
+    ),
+    Option(
+        "random_draws",
+        str,
+        "keep",
+        "TorchScript: what to do with an unused random draw. Removing one changes later draws.",
+        _POLICIES,
+    ),
+)
+PASS = Pass("dce", __doc__, run, RULES, OPTIONS)

@@ -20,6 +20,7 @@ from graphopt.ir.tensor import SMALL, Tensor, byte_count
 from graphopt.ir.traits import Effect
 from graphopt.ir.types import FLOATS, DType
 from graphopt.passes.base import Pass
+from graphopt.passes.script import scalars
 from graphopt.passes.weights import GROWTH, derived, growth_limit, transposed
 from graphopt.rewrite.editor import Editor
 from graphopt.rewrite.rules import Outcome, RuleSet
@@ -222,4 +223,4 @@ def _in_single_precision(
     return [result]
 
 
-PASS = Pass.of_rules("fold", __doc__, RULES, GROWTH)
+PASS = Pass.of_rules("fold", __doc__, RuleSet(RULES, scalars.RULES), GROWTH)

@@ -8,6 +8,8 @@ from graphopt.passes import (
     fuse,
     identity,
     inline,
+    loops,
+    lowering,
     shapes,
     simplify,
     specialize,
@@ -15,8 +17,24 @@ from graphopt.passes import (
     upgrade,
 )
 from graphopt.passes.base import Pass
+from graphopt.passes.loops import explain
 
-_MODULES = (specialize, upgrade, dce, inline, identity, fold, cse, shapes, simplify, fuse, annotate)
+_MODULES = (
+    specialize,
+    upgrade,
+    lowering,
+    dce,
+    inline,
+    identity,
+    fold,
+    cse,
+    shapes,
+    simplify,
+    loops,
+    fuse,
+    annotate,
+    explain,
+)
 _ALL = (structure.CHECK_CYCLES, structure.SORT, *(module.PASS for module in _MODULES))
 
 PASSES: dict[str, Pass] = {entry.name: entry for entry in _ALL}

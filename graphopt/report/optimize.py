@@ -30,7 +30,7 @@ def summary(report: Report) -> Iterator[RenderableType]:
         yield line(f"Nothing to optimize in {words.count(before.nodes, 'node')}.")
     else:
         yield _total("Nodes", before.nodes, after.nodes, "{:,}".format)
-        if "Constant" in before.operators:
+        if _working(before) != before.nodes:
             yield _total("  without Constant", _working(before), _working(after), "{:,}".format)
         yield _total("Size", before.bytes, after.bytes, words.size)
     if report.written:
@@ -41,7 +41,7 @@ def summary(report: Report) -> Iterator[RenderableType]:
 
 
 def _working(census: Census) -> int:
-    return census.nodes - census.operators.get("Constant", 0)
+    return census.nodes - sum(census.operators.get(op, 0) for op in ("Constant", "prim::Constant"))
 
 
 def _total(label: str, before: int, after: int, show: Any) -> RenderableType:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from graphopt.ir.graph import Attributes, Block, Node, Value
 from graphopt.rewrite.rewriter import Rewriter
@@ -11,7 +11,7 @@ from graphopt.rewrite.rewriter import Rewriter
 class Cloner:
     """Copies keep their names, with a suffix if the name is taken.
 
-    Their declared types are dropped, since those may describe another use of the block.
+    Declared types that are only annotations are dropped: they may describe another use.
     """
 
     def __init__(
@@ -32,12 +32,17 @@ class Cloner:
             if value.tensor is not None and not value.is_input:
                 constant = self.rewriter.add_constant(value.tensor, before.parent, value.name)
                 self.mapping[value] = constant
-        for node in block:
-            self.rewriter.insert(self._node(node), before)
+        self.copy_nodes(block, before)
         return [self.mapping.get(value, value) for value in block.outputs]
+
+    def copy_nodes(self, nodes: Iterable[Node], before: Node) -> None:
+        for node in nodes:
+            self.rewriter.insert(self._node(node), before)
 
     def _value(self, value: Value) -> Value:
         copy = self.mapping[value] = Value(value.name and self.rewriter.namer.fresh(value.name))
+        if self.rewriter.model.dialect.imperative:
+            copy.type = value.type
         return copy
 
     def _node(self, node: Node) -> Node:

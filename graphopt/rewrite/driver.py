@@ -61,11 +61,12 @@ class Driver:
 
     def _visit(self, node: Node) -> None:
         editor, block = self.editor, node.parent
-        if block is None or not any([value.uses for value in node.outputs]):
+        used = any([value.uses for value in node.outputs])
+        if block is None or not (used or (node.blocks and editor.model.dialect.imperative)):
             return
         editor.root = self.rewriter.focus = node
         for rule in self.by_op.get(node.op, self.general):
-            if outcome := rule.apply(node, editor):
+            if (outcome := rule.apply(node, editor)) or outcome == []:
                 self._replace(node, outcome)
                 self.rewriter.commit(rule.name, block)
                 return

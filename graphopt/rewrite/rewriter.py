@@ -140,7 +140,8 @@ class Rewriter:
         assert before.parent is not None
         results = list(block.outputs)
         for value in results:
-            if value.block is block:  # Declared as an output; as an inner value it may be stale.
+            # It was declared as an output; for an inner value that may be stale.
+            if value.block is block and not self.model.dialect.imperative:
                 value.type = value.origin = None
         for value in list(block.initializers):
             self.move_constant(value, before.parent)
@@ -245,7 +246,7 @@ class Rewriter:
             node.parent is not None
             and not node.frozen
             and not any(value.uses for value in node.outputs)
-            and self.model.effect(node) is not Effect.OBSERVABLE
+            and self.model.effect(node) <= Effect.VOLATILE
             and not (node.blocks and any(inner.frozen for inner in node.inner_nodes()))
         )
 
@@ -269,6 +270,22 @@ class Rewriter:
         node.outputs = [value for value in node.outputs if value not in values]
         for block in node.blocks:
             block.inputs = [value for value in block.inputs if value not in values]
+
+    def erase_block(self, block: Block) -> None:
+        """Take a block away from its node."""
+        assert block.owner is not None
+        self._touch(block.owner)
+        block.end.set_inputs(())
+        for node in reversed(list(block)):
+            self.erase(node)
+        block.owner.blocks = tuple(other for other in block.owner.blocks if other is not block)
+
+    def set_outputs(self, node: Node, values: Sequence[Value]) -> None:
+        """Give a branch or a loop other outputs. Any that it loses must be unused."""
+        self._touch(node)
+        node.outputs = list(values)
+        for value in values:
+            value.producer = node
 
     def set_results(self, block: Block, values: Sequence[Value]) -> None:
         block.end.set_inputs(values)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from graphopt.ir.graph import Node, Value
 from graphopt.rewrite.editor import Editor
 
-#: What replaces the node's outputs; True if the rule edited by itself; None if it does not apply.
+#: What replaces the node's outputs, even if it has none; True if the rule edited by itself;
+#: None if it does not apply.
 Outcome = Value | Sequence[Value | None] | bool | None
 Rewrite = Callable[[Node, Editor], Outcome]
 
@@ -21,6 +22,7 @@ class Rule:
     apply: Rewrite
     #: Whether floating-point results may round differently afterwards.
     rounds: bool
+    dialect: str = "onnx"
 
     @property
     def doc(self) -> str:
@@ -30,7 +32,8 @@ class Rule:
 class RuleSet:
     """Rules in the order in which they are tried on a node."""
 
-    def __init__(self, *parts: RuleSet) -> None:
+    def __init__(self, *parts: RuleSet, dialect: str = "onnx") -> None:
+        self.dialect = dialect
         self.rules = [rule for part in parts for rule in part]
 
     def __iter__(self) -> Iterator[Rule]:
@@ -40,7 +43,8 @@ class RuleSet:
         """Add the decorated function, under its own name with hyphens. It checks, then edits."""
 
         def add(function: Rewrite) -> Rewrite:
-            self.rules.append(Rule(function.__name__.replace("_", "-"), ops, function, rounds))
+            name = function.__name__.replace("_", "-")
+            self.rules.append(Rule(name, ops, function, rounds, self.dialect))
             return function
 
         return add

@@ -1,6 +1,7 @@
 """Remove operators that do nothing, and merge chains of operators into one."""
 
 from graphopt.passes.base import Pass
+from graphopt.passes.script import branches as script_branches
 from graphopt.passes.simplify import (
     algebra,
     branches,
@@ -12,5 +13,5 @@ from graphopt.passes.simplify import (
 )
 from graphopt.rewrite.rules import RuleSet
 
-_MODULES = (reshapes, transposes, slices, joins, algebra, sequences, branches)
+_MODULES = (reshapes, transposes, slices, joins, algebra, sequences, branches, script_branches)
 PASS = Pass.of_rules("simplify", __doc__, RuleSet(*(module.RULES for module in _MODULES)))

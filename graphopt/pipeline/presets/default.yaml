@@ -3,5 +3,6 @@ version: 1
 passes:
   - check-cycles
   - sort
-  - repeat: [dce, inline, identity, fold, shapes, cse, simplify, fuse]
+  - lower-loops
+  - repeat: [dce, inline, identity, fold, shapes, cse, simplify, loops, fuse]
   - annotate

@@ -1,0 +1,1 @@
+"""The `graphopt.torchscript` JSON format."""

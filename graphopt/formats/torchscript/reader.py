@@ -1,0 +1,174 @@
+"""From a JSON document to the IR. Faults of the graph become defects; others stop the reading."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from graphopt.errors import ReadError
+from graphopt.formats.json_text import JsonError, entries, expect, fields
+from graphopt.formats.torchscript import values
+from graphopt.formats.torchscript.origins import FORMAT, VERSION, Definition, Place
+from graphopt.formats.torchscript.validity import complete_and_check
+from graphopt.ir.graph import Block, Graph, Node, Opaque, Value
+from graphopt.ir.literals import literal_value
+from graphopt.ir.model import Defect, Model
+from graphopt.ir.script_dialect import ScriptDialect
+from graphopt.ir.script_flow import MAX_NESTING, ROLES
+from graphopt.ir.signatures import Signature, parse_signature
+from graphopt.ir.types import DType, TensorType, Type
+
+_BLOCK = ("inputs", "nodes", "outputs")
+_HEADER = ("$schema", "format", "version", "name", "schemas")
+_NODE = ("kind", "overload", "inputs", "outputs", "attributes", "blocks")
+
+
+def read_document(document: Any, source: object = "model") -> Model:
+    try:
+        return _read(document)
+    except JsonError as error:
+        raise ReadError(f"{source}: {error}") from error
+
+
+def _read(document: Any) -> Model:
+    if expect(document, dict, "").get("format") != FORMAT:
+        raise JsonError("format", f'expected "{FORMAT}".')
+    if "version" not in document:
+        raise JsonError("", f"the field 'version' is missing. This graphopt reads {VERSION}.")
+    if (version := expect(document["version"], int, "version")) != VERSION:
+        remedy = " A newer file needs a newer graphopt." if version > VERSION else ""
+        raise JsonError("version", f"this graphopt reads version {VERSION}, not {version}.{remedy}")
+    fields(document, "", _HEADER + _BLOCK)
+    graph, reader = Graph(expect(document.get("name", ""), str, "name")), _Reader()
+    reader.graph(graph, document, "")
+    header = {key: item for key, item in document.items() if key in _HEADER}
+    dialect = ScriptDialect(_signatures(document.get("schemas", {})))
+    return Model(dialect, graph, defects=reader.defects, origin=header)
+
+
+def _signatures(table: object) -> dict[str, dict[str, Signature]]:
+    found: dict[str, dict[str, Signature]] = {}
+    for key, text in expect(table, dict, "schemas").items():
+        kind, _, overload = key.partition(".")
+        path = f"schemas[{json.dumps(key)}]"
+        try:
+            found.setdefault(kind, {})[overload] = parse_signature(expect(text, str, path))
+        except ValueError as error:
+            raise JsonError(path, f"this is not a signature: {error}.") from error
+    return found
+
+
+class _Reader:
+    """Reads one graph, within which names are unique."""
+
+    def __init__(self, depth: int = 0) -> None:
+        self.depth = depth
+        self.defects: list[Defect] = []
+        #: Every name so far, with where it was defined.
+        self.places: dict[str, str] = {}
+        self.visible: dict[str, Value] = {}
+        self.undefined: dict[str, Value] = {}
+
+    def graph(self, graph: Graph, item: dict[str, Any], path: str) -> None:
+        self._block(graph, item, path)
+        self.defects += complete_and_check(graph)
+
+    def _block(self, block: Block, item: dict[str, Any], path: str) -> None:
+        if self.depth > MAX_NESTING:
+            raise JsonError(path[:60] + "...", f"blocks may be nested {MAX_NESTING} deep at most.")
+        self.depth += 1
+        block.origin = block.end.origin = Place(path, tuple(item))
+        for entry in entries(item, "inputs", path):
+            block.add_input(self._define(*entry))
+        # Every output is defined before any operand is read, so that a cycle can be described.
+        nodes = [(self._declare(*entry), *entry) for entry in entries(item, "nodes", path)]
+        for node, entry_item, at in nodes:
+            block.append(node)
+            self._fill(node, entry_item, at)
+        block.end.set_inputs([self._operand(*entry) for entry in entries(item, "outputs", path)])
+        for value in block.definitions():
+            if self.visible.get(value.name) is value:
+                del self.visible[value.name]
+        self.depth -= 1
+
+    def _declare(self, item: object, path: str) -> Node:
+        found = fields(item, path, _NODE, ("kind",))
+        kind = expect(found["kind"], str, f"{path}.kind")
+        if "::" not in kind.strip(":"):
+            raise JsonError(f"{path}.kind", f"'{kind}' has no namespace, as aten::add has.")
+        node = Node(kind, (), [self._define(*entry) for entry in entries(found, "outputs", path)])
+        node.overload = expect(found.get("overload", ""), str, f"{path}.overload")
+        node.origin = Place(path, tuple(found))
+        return node
+
+    def _fill(self, node: Node, item: dict[str, Any], path: str) -> None:
+        node.set_inputs([self._operand(*entry) for entry in entries(item, "inputs", path)])
+        if attributes := expect(item.get("attributes", {}), dict, f"{path}.attributes"):
+            node.attrs = {
+                name: self._attribute(content, f"{path}.attributes.{name}")
+                for name, content in attributes.items()
+            }
+        roles = ROLES.get(node.op, ())
+        for k, (content, at) in enumerate(entries(item, "blocks", path)):
+            block = Block(role=roles[k] if k < len(roles) else f"block {k}")
+            node.add_block(block)
+            self._block(block, fields(content, at, _BLOCK), at)
+
+    def _attribute(self, item: Any, path: str) -> object:
+        parts = item if isinstance(item, list) else [item]
+        if isinstance(item, dict) and item.keys() == {"graph"}:
+            inner, at = _Reader(self.depth), f"{path}.graph"
+            inner.graph(Graph(), fields(item["graph"], at, _BLOCK), at)
+            self.defects += inner.defects
+        elif parts and all(isinstance(part, dict) and part.keys() == {"type"} for part in parts):
+            for part in parts:
+                values.decode_type(part["type"], path)
+        else:
+            return values.decode_literal(item, path)
+        return Opaque(json.dumps(item).encode())
+
+    def _define(self, item: object, path: str) -> Value:
+        name, type = _definition(item, path)
+        value = Value(name, type)
+        value.origin = Definition(item, name, type)
+        if name in self.places:
+            first = self.places[name].lstrip(".")
+            rule = f"'{name}' is defined twice, also at {first}. Names are unique in a file."
+            self.defects.append(Defect("duplicate", str(JsonError(path, rule)), in_graph=True))
+        self.places.setdefault(name, path)
+        self.visible.setdefault(name, value)
+        return value
+
+    def _operand(self, item: Any, path: str) -> Value:
+        if not isinstance(item, str):
+            return literal_value(values.decode_literal(item, path))
+        return self.visible.get(item) or self.undefined.setdefault(item, Value(item))
+
+
+def _definition(item: object, path: str) -> tuple[str, Type]:
+    if isinstance(item, str):
+        name, colon, text = item.partition(":")
+        name, type = name.strip(), values.decode_type(text, path) if colon else TensorType()
+    elif isinstance(item, dict):
+        found = fields(item, path, ("name", "type", "dtype", "shape"), ("name",))
+        name = expect(found["name"], str, f"{path}.name")
+        type = values.decode_type(found.get("type", "Tensor"), f"{path}.type")
+        if isinstance(type, TensorType):
+            type = _tensor_type(found, path)
+    else:
+        raise JsonError(path, 'expected a definition, such as "x" or "n: int".')
+    if not name:
+        raise JsonError(path, "a value needs a name.")
+    return name, type
+
+
+def _tensor_type(item: dict[str, Any], path: str) -> TensorType:
+    dtype = DType.UNDEFINED
+    if item.get("dtype") is not None:
+        dtype = values.decode_dtype(item["dtype"], f"{path}.dtype")
+    if item.get("shape") is None:
+        return TensorType(dtype)
+    sizes = entries(item, "shape", path)
+    return TensorType(
+        dtype, tuple(s if s is None else values.decode_size(s, at) for s, at in sizes)
+    )

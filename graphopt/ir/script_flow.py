@@ -1,0 +1,55 @@
+"""How control flows through a TorchScript graph: loops, exits and blocks that never end."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from graphopt.ir.graph import Block, Node
+
+IF, LOOP, CLOSURE = "prim::If", "prim::Loop", "prim::Closure"
+BREAK, CONTINUE = "prim::BreakStmt", "prim::ContinueStmt"
+CONTINUATION, RETURN_STMT = "prim::LoopContinuation", "prim::ReturnStmt"
+RAISE, CONSTANT, UNINITIALIZED = "prim::RaiseException", "prim::Constant", "prim::Uninitialized"
+EXITS = frozenset({BREAK, CONTINUE, CONTINUATION, RETURN_STMT})
+
+ROLES = {IF: ("then", "else"), LOOP: ("body", "condition"), CLOSURE: ("body",)}
+#: Blocks are read and written recursively.
+MAX_NESTING = 100
+
+
+def is_structured(node: Node) -> bool:
+    """Whether a node is a loop with a block of its own for the condition."""
+    return node.op == LOOP and len(node.blocks) == 2
+
+
+def target(exit: Node) -> Block | None:
+    """The loop body, closure or graph that an exit ends, or None if it has no way there."""
+    assert exit.parent is not None
+    for block in exit.parent.lineage():
+        op = block.owner.op if block.owner else None
+        if op in (None, CLOSURE):
+            return block if exit.op == RETURN_STMT else None
+        if op not in (IF, LOOP) or block.role == "condition":
+            return None
+        if op == LOOP and exit.op != RETURN_STMT:
+            return block
+    return None
+
+
+def exits_to(block: Block) -> list[Node]:
+    return [node for node in block.walk() if node.op in EXITS and target(node) is block]
+
+
+def exits_in(block: Block) -> Iterator[Node]:
+    return (node for node in block.walk() if node.op in EXITS)
+
+
+def stops(node: Node) -> bool:
+    """Whether the node after this one can never run."""
+    if node.op == IF:
+        return bool(node.blocks) and not any(map(reaches_end, node.blocks))
+    return node.op in EXITS or node.op == RAISE
+
+
+def reaches_end(block: Block) -> bool:
+    return not any(map(stops, block))

@@ -1,0 +1,1 @@
+"""Rules for TorchScript that the passes `fold`, `simplify` and `cse` apply."""

@@ -1,0 +1,68 @@
+"""Write graphopt/ir/signatures.txt from the operator registry of the installed PyTorch."""
+
+import re
+import sys
+from pathlib import Path
+
+import torch
+
+TARGET = Path(__file__).parent.parent / "graphopt" / "ir" / "signatures.txt"
+
+PRIMITIVES = """IfThenElse NumToTensor StringIndex abs data device dtype is_cpu is_cuda is_meta
+    is_mkldnn is_mps is_nested is_quantized is_sparse itemsize layout max min nbytes rangelist
+    type"""
+PRIVATE = """_convolution _list_to_tensor _set_item _shape_as_tensor _softmax _log_softmax _to_copy
+    _unwrap_optional"""
+LEFT_OUT = re.compile(
+    r"backward|_copy$|^(cudnn|miopen|mkldnn|fbgemm|special|sparse|slow|thnn|q|quantized|sym)_"
+    r"|_functional$|^(save|wait|grad|seed|manual_seed|warn|to_here|local_value|owner.*)$"
+)
+# A kernel of its own allocates its results. An operator that is composed of others may return an
+# operand without saying so, unless it is one of these.
+COMPOSITE_AND_FRESH = """adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d argsort
+    avg_pool1d batch_norm bilinear clip concat conv1d conv2d conv3d conv_transpose1d
+    conv_transpose2d conv_transpose3d cosine_similarity cross_entropy_loss divide group_norm gru
+    gru_cell hstack instance_norm layer_norm linear log_sigmoid log_softmax lstm lstm_cell matmul
+    max max_pool1d max_pool2d max_pool3d min multiply nll_loss norm one_hot outer pad prelu relu6
+    repeat_interleave rms_norm rnn_relu rnn_tanh scaled_dot_product_attention selu softmax square
+    std subtract tensor tile true_divide upsample_bilinear2d upsample_nearest1d upsample_nearest2d
+    var vstack where _convolution"""
+RETURNS_AN_OPERAND = re.compile(r"^(unsafe_|lift|dequantize|to_|resize|copy|set$|alias)")
+
+
+def is_wanted(schema):
+    space, name = schema.name.split("::")
+    if space == "prim":
+        return name in PRIMITIVES.split()
+    public = not name.startswith("_") or name.startswith("__") or name in PRIVATE.split()
+    plain = not any(a.is_out or "Dimname" in str(a.real_type) for a in schema.arguments)
+    plain = plain and "hacked_twin" not in schema.overload_name
+    return space == "aten" and public and plain and not LEFT_OUT.search(name)
+
+
+def is_fresh(schema):
+    name = schema.name.split("::")[1]
+    key = f"{schema.name}.{schema.overload_name}".rstrip(".")
+    if name in COMPOSITE_AND_FRESH.split():
+        return True
+    return (
+        torch._C._dispatch_has_kernel(key)
+        and not torch._C._dispatch_has_kernel_for_dispatch_key(key, "CompositeImplicitAutograd")
+        and not RETURNS_AN_OPERAND.search(name)
+    )
+
+
+def line(schema):
+    text = re.sub(r'="(?:[^"\\]|\\.)*"|=\[[^\]]*\]|=[^,)]*', "", str(schema))
+    text = re.sub(r"(?<=[\w)\]?]) \w+(?=[,)]|$)", "", text).replace("*, ", "")
+    return text + (" fresh" if is_fresh(schema) else "")
+
+
+def table():
+    lines = sorted({line(s) for s in torch._C._jit_get_all_schemas() if is_wanted(s)})
+    version = torch.__version__.partition("+")[0]
+    return "\n".join([f"# Made by scripts/make_signatures.py from PyTorch {version}.", *lines, ""])
+
+
+if __name__ == "__main__":
+    sys.exit(not TARGET.write_text(table(), "ascii"))
