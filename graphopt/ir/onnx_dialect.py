@@ -98,6 +98,12 @@ def is_exact(op: str, result: DType) -> bool:
     return op in _EXACT or result in INTEGERS or result is DType.BOOL
 
 
+def feeds_product(node: Node) -> bool:
+    """Runtimes sum a matrix product in another order once its right operand is a constant."""
+    uses = (use for value in node.outputs for use in value.uses)
+    return any(position == 1 and user.op in ("MatMul", "Gemm") for user, position in uses)
+
+
 def keeps_extra_precision(op: str, result: DType) -> bool:
     """Whether runtimes compute a float16 result in float32, and hand it on without rounding."""
     return result is DType.FLOAT16 and op != "Range" and not is_exact(op, result)

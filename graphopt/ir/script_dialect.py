@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from graphopt.ir import script_flow as flow
-from graphopt.ir.graph import Attributes, Block, Node, Value
+from graphopt.ir.graph import RETURN, Attributes, Block, Node, Value
 from graphopt.ir.literals import Literal, alternatives
 from graphopt.ir.signatures import Signature, Slot, built_in
 from graphopt.ir.tensor import Tensor
@@ -27,7 +27,7 @@ CONSTRUCTS = _prim("DictConstruct ListConstruct TupleConstruct")
 EXTRACTS = _prim("ListUnpack TupleIndex TupleUnpack")
 FORWARDS = _prim("ConstantChunk TupleSlice unchecked_cast unchecked_unwrap_optional")
 CREATES = _prim("Constant Uninitialized isinstance tolist")
-_PRIMITIVES = CONSTRUCTS | EXTRACTS | FORWARDS | CREATES | set(flow.ROLES)
+_PRIMITIVES = CONSTRUCTS | EXTRACTS | FORWARDS | CREATES | {*flow.ROLES, RETURN}
 
 #: Seen from outside, but they neither keep nor change their operands.
 REPORTS = _prim("Print RaiseException") | _aten("manual_seed save seed warn")

@@ -20,7 +20,8 @@ def run(context: Context) -> None:
     if model.graph not in context.onnx_graphs():
         return
     # Earlier facts may rest on nodes that are gone, and the model no longer enforces those.
-    facts = context.new_shapes().refresh() if model.revision else context.shapes(fresh=True)
+    context.forget_facts()
+    facts = context.shapes(fresh=True)
     sizes = {size for value in model.graph.inputs for size in facts[value].shape or ()}
     symbols = [size.symbol for size in sizes if isinstance(size, Poly) and size.symbol]
     counts = Counter(symbol.name for symbol in symbols)

@@ -60,12 +60,13 @@ class Context:
     #: Whether the pass that is running was given facts that fresh inference might improve.
     saw_old_facts: bool = False
     _shapes: Shapes | None = None
+    _born: int = 0
     _served: set[str] = field(default_factory=set)
 
     def shapes(self, fresh: bool = False) -> Shapes:
         """Facts stay true through edits, so they are inferred only once per round of passes."""
         if self._shapes is None:
-            self._shapes = self.new_shapes()
+            self._shapes, self._born = self.new_shapes(), self.model.revision
         name = self.rewriter.pass_name
         if self._shapes.revision != self.model.revision:
             if fresh or name in self._served or not self._served:
@@ -77,8 +78,10 @@ class Context:
         return self._shapes
 
     def forget_facts(self) -> None:
-        """Have the next pass that wants facts infer them again."""
+        """Have the next pass infer from scratch, as a new run on the present graph would."""
         self._served.clear()
+        if self._shapes is not None and self._born != self.model.revision:
+            self._shapes = None
 
     def new_shapes(self) -> Shapes:
         request = self.request

@@ -14,7 +14,7 @@ import numpy as np
 
 from graphopt.analysis import kernels
 from graphopt.ir.graph import Node, Value
-from graphopt.ir.onnx_dialect import RESHAPES, is_exact, keeps_extra_precision
+from graphopt.ir.onnx_dialect import RESHAPES, feeds_product, is_exact, keeps_extra_precision
 from graphopt.ir.storage import Array
 from graphopt.ir.tensor import SMALL, Tensor, byte_count
 from graphopt.ir.traits import Effect
@@ -90,12 +90,7 @@ def _is_replaceable(node: Node, ed: Editor) -> bool:
 
 
 def _would_repack(node: Node, ed: Editor) -> bool:
-    """Runtimes sum a matrix product in another order once its right operand is a constant."""
-    return ed.facts.exact and any(
-        position == 1 and user.op in ("MatMul", "Gemm") and ed.dtype(value) in FLOATS
-        for value in node.outputs
-        for user, position in value.uses
-    )
+    return ed.facts.exact and feeds_product(node) and ed.dtype(node.outputs[0]) in FLOATS
 
 
 @dataclass

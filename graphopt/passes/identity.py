@@ -6,6 +6,7 @@ one value under two names.
 
 from __future__ import annotations
 
+from graphopt.ir.onnx_dialect import feeds_product
 from graphopt.passes.base import Context, Pass
 
 
@@ -20,6 +21,8 @@ def run(context: Context) -> None:
                     continue
                 rewriter.focus, source = node, node.input(0)
                 if source is None or len(node.outputs) != 1:
+                    continue
+                if context.request.exact and model.dialect.constant(source) and feeds_product(node):
                     continue
                 if not rewriter.needs_copy(node.outputs[0], source):
                     rewriter.replace_node(node, [source])

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from graphopt.ir.graph import RETURN, Block, Graph, Node, Value
-from graphopt.ir.onnx_dialect import is_plain
+from graphopt.ir.onnx_dialect import feeds_product, is_plain
 from graphopt.rewrite.editor import Editor
 from graphopt.rewrite.rules import Outcome, Rule
 
@@ -63,6 +63,8 @@ class Driver:
         editor, block = self.editor, node.parent
         used = any([value.uses for value in node.outputs])
         if block is None or not (used or (node.blocks and editor.model.dialect.imperative)):
+            return
+        if editor.facts.exact and editor.constant(node.input(0)) and feeds_product(node):
             return
         editor.root = self.rewriter.focus = node
         for rule in self.by_op.get(node.op, self.general):

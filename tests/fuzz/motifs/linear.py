@@ -84,6 +84,8 @@ def pool(g, x, count):
 
 
 def batch_norm(g, x):
+    if not isinstance(x.dims[1], int):
+        return x
     size, dtype = x.dims[1], x.dtype
     scale, variance = g.factors([size], dtype), np.abs(g.factors([size], dtype))
     mean = g.like([size], dtype) if g.chance(0.1) else g.data([size], dtype)
