@@ -1,0 +1,173 @@
+"""The rules that are written once for both formats."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+
+from graphopt.ir.graph import Node, Value
+from graphopt.ir.loops import Carried
+from graphopt.passes.loops import unrolling
+from graphopt.passes.loops.adapter import Adapter
+from graphopt.passes.loops.counting import Counting
+from graphopt.passes.loops.formats import adapter_for
+from graphopt.rewrite.editor import Editor
+from graphopt.rewrite.rules import Outcome, Rewrite, RuleSet
+
+ONNX_RULES, SCRIPT_RULES = RuleSet(), RuleSet(dialect="torchscript")
+
+
+def _loop_rule(function: Callable[[Adapter], bool]) -> Rewrite:
+    @wraps(function)
+    def rule(node: Node, ed: Editor) -> Outcome:
+        adapter = adapter_for(node, ed)
+        return adapter is not None and not adapter.obstacle() and function(adapter)
+
+    ONNX_RULES.on("Loop", "Scan")(rule)
+    return SCRIPT_RULES.on("prim::Loop")(rule)
+
+
+def _unroll(adapter: Adapter, trips: int) -> bool:
+    if unrolling.obstacle(adapter, trips):
+        return False
+    if not unrolling.spend(unrolling.growth(adapter, trips), adapter.ed):
+        return False
+    unrolling.unroll(adapter, trips)
+    return True
+
+
+@_loop_rule
+def remove_zero_trips(adapter: Adapter) -> bool:
+    """A loop that never runs gives its initial values. Scan outputs become empty tensors, if the
+    body declares their shapes."""
+    return adapter.trips() == 0 and _unroll(adapter, 0)
+
+
+@_loop_rule
+def inline_one_trip(adapter: Adapter) -> bool:
+    """A loop that runs exactly once becomes its body."""
+    return adapter.trips() == 1 and _unroll(adapter, 1)
+
+
+@_loop_rule
+def forward_unchanged(adapter: Adapter) -> bool:
+    """A carried value that no trip changes is read from outside the loop instead."""
+    for carried in adapter.loop.carried:
+        same = adapter.source(carried.result) in (
+            carried.parameter,
+            adapter.source(carried.initial),
+        )
+        if same and adapter.can_forward(carried) and _forward(adapter, carried):
+            return True
+    return False
+
+
+def _forward(adapter: Adapter, carried: Carried) -> bool:
+    loop, rewriter, dialect = adapter.loop, adapter.rewriter, adapter.ed.model.dialect
+    initial, parameter, result, output = carried
+    channels = [channel for channel in dialect.channels(loop.node) if parameter in channel.values]
+    if not channels:
+        return False
+    if dialect.copy_op is not None:
+        # An ONNX loop needs an output, and each result of its body must be made in the body.
+        if len(loop.node.outputs) == 1:
+            return _bypass(adapter, carried)
+        if loop.body.outputs.count(parameter) > (result is parameter):
+            return False
+        freed = result is not parameter and len(result.uses) == 1
+        if not unrolling.spend(rewriter.needs_copy(output, initial) - freed, adapter.ed):
+            return False
+    rewriter.redirect(parameter.uses, initial)
+    if output.uses:
+        rewriter.replace(output, initial)
+    rewriter.erase_channels(loop.node, channels)
+    rewriter.update(loop.node, loop.node.inputs)
+    rewriter.sweep([result, initial])
+    return True
+
+
+def _bypass(adapter: Adapter, carried: Carried) -> bool:
+    if any(node.frozen for node in adapter.loop.body.walk()):
+        return False
+    adapter.rewriter.replace(carried.output, carried.initial)
+    adapter.rewriter.sweep([carried.output])
+    return True
+
+
+@_loop_rule
+def count_while_loop(adapter: Adapter) -> bool:
+    """A loop whose condition compares a counter gets a trip count instead: a constant, if the
+    counter cannot overflow, or the `n` of `k = 0; while k < n: k += 1`."""
+    loop, rewriter, counting = adapter.loop, adapter.rewriter, Counting(adapter)
+    if loop.go is None or loop.again is None or adapter.continues() or adapter.reads_flag():
+        return False
+    if (trips := counting.trips()) is not None:
+        limit, go = adapter.integer(trips), loop.go
+    elif (bound := Counting(adapter).bound()) is not None:
+        limit, go = bound, adapter.true()
+    else:
+        return False
+    _always_continue(adapter)
+    for carried in loop.carried:
+        if loop.index and counting.equals_index(carried) and not carried.parameter.is_result:
+            rewriter.redirect(carried.parameter.uses, loop.index)
+    rewriter.update(loop.node, [limit, go, *loop.node.inputs[2:]])
+    rewriter.sweep([loop.again])
+    return True
+
+
+def _always_continue(adapter: Adapter) -> None:
+    body, rewriter, dialect = adapter.loop.body, adapter.rewriter, adapter.ed.model.dialect
+    again = true = adapter.true()
+    if dialect.copy_op is not None:
+        copy = dialect.copy_of(true, body)
+        (again,) = copy.outputs
+        again.name, again.type = rewriter.namer.fresh("again"), body.outputs[0].type
+        rewriter.insert(copy, body.end)
+        rewriter.sweep([true])
+    rewriter.set_results(body, [again, *body.outputs[1:]])
+
+
+@_loop_rule
+def hoist_invariant(adapter: Adapter) -> bool:
+    """Pure work that is the same on every trip runs once, before the loop. Work that may fail
+    moves only if the loop certainly runs, and never ahead of an effect."""
+    loop, rewriter, moved = adapter.loop, adapter.rewriter, False
+    copy_op = adapter.ed.model.dialect.copy_op
+    for node in loop.body:
+        if node.op in (copy_op, adapter.constant_op) or not node.outputs:
+            continue
+        if copy_op is not None and any(value.is_result for value in node.outputs):
+            continue
+        readers = (node, *node.inner_nodes())
+        local = {v: None for r in readers for v in r.inputs if v and v.block is loop.body}
+        if not all(_is_movable_constant(value, adapter) for value in local):
+            continue
+        if any(reader.frozen for reader in readers) or not adapter.can_hoist(node):
+            continue
+        for value in local:
+            if value.producer is None:
+                rewriter.move_constant(value, adapter.ed.block)
+            else:
+                rewriter.move(value.producer, loop.node)
+        rewriter.move(node, loop.node)
+        rewriter.update(node, node.inputs)
+        moved = True
+    if moved:
+        rewriter.update(loop.node, loop.node.inputs)
+    return moved
+
+
+def _is_movable_constant(value: Value, adapter: Adapter) -> bool:
+    if value.is_input or (value.is_result and adapter.ed.model.dialect.copy_op is not None):
+        return False
+    node = value.producer
+    return node is None or (node.op == adapter.constant_op and not node.frozen)
+
+
+@_loop_rule
+def unroll_loop(adapter: Adapter) -> bool:
+    """A Loop or Scan with a constant number of trips becomes that many copies of its body, if this
+    adds no nodes or stays within `max_nodes`."""
+    trips = adapter.trips()
+    return trips is not None and trips > 1 and _unroll(adapter, trips)

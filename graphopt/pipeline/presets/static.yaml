@@ -1,0 +1,13 @@
+# For back ends without control flow: inline, lower and unroll all that can be.
+version: 1
+extends: default
+passes:
+  - check-cycles
+  - sort
+  - repeat: [lower-loops, dce, inline, identity, fold, shapes, cse, simplify, loops, fuse]
+    max_rounds: 100
+  - annotate
+  - explain-control-flow
+options:
+  inline: {max_new_nodes: 50000}
+  loops: {max_nodes: 50000, lower_scan: true}
