@@ -30,6 +30,7 @@ CASES = [
     flat("hidden alias", COPY + "d = dropout(y, 0.5, False); w = zero_(d); -> y", "clone dropout zero_", "dce"),
     flat("write through a list", COPY + "l: List[Tensor] = ListConstruct(y); e = __getitem__(l, 0); w = zero_(e); -> y", "clone ListConstruct __getitem__ zero_", "dce"),
     flat("dead list of inputs", "l: List[Tensor] = ListConstruct(x); m: List[Tensor] = append(l, x); -> n", "", "dce"),
+    flat("write through the result of +=", "l: List[int] = ListConstruct(n); m: List[int] = add_(l, [5]); o: List[int] = append(m, n); -> l", "ListConstruct add_ append", "dce"),
     flat("unused dropout", "d = dropout(x, 0.5, False); -> n", "", "dce"),
     flat("unused draw", "d = dropout(x, 0.5, True); -> n", "dropout", "dce"),
     flat("print", "Print(n); -> n", "Print", "dce"),
@@ -56,6 +57,9 @@ CASES = [
     case("break", LOOP.format("BreakStmt(a)"), "Loop eq If sin", "lower-loops"),
     case("halfway", LOOP.format("ContinueStmt(a)"), "Loop eq If LoopContinuation sin", "lower-loops", **{"lower-loops": {"until": "continuation"}}),
     case("return", LOOP.format("ReturnStmt(x)"), "Uninitialized Loop eq If sin If"),
+    case("a branch that reads what the loop writes stays in it", " y = clone(x, None)\n z = Loop(2, True, x)\n  (i: int, a)\n   b = If(c)\n    ()\n     s = sin(y)\n     -> s\n    () -> x\n   d = add(a, b, 1)\n   w = mul_(y, 2)\n   -> True, d\n -> z", "clone Loop If sin add mul_"),
+    case("a branch that makes a result stays in the loop", " l: List[Tensor] = ListConstruct()\n Loop(3, True)\n  (i: int)\n   b = If(c)\n    ()\n     s = sin(x)\n     -> s\n    () -> x\n   m: List[Tensor] = append(l, b)\n   -> True\n -> l", "ListConstruct Loop If sin append"),
+    case("a condition that raises", " If(c)\n  ()\n  ()\n   If(c)\n    ()\n     Loop(n)\n      (i: int)\n      ()\n       RaiseException('no', None)\n       -> c\n     Print(n)\n    ()\n -> n", "If If RaiseException", "lower-loops"),
     flat("after a return", "ReturnStmt(x); Print(1); y = sin(x); -> y", ""),
 ]
 # fmt: on

@@ -217,6 +217,8 @@ class Aliases:
                     self._create(value, shared)
                 else:
                     self._point(value, shared)
+            elif result and node.op == "aten::add_" and result.kind == "List":
+                self._point(value, self._of(node.inputs[:1]))  # Its signature does not say so.
             elif result and signature.fresh and not result.sets:
                 self._create(value, self._held(value, set()))
             elif result and result.kind == "Any" and result.sets:

@@ -77,7 +77,8 @@ class Memory:
 
     def _is_disturbed(self, node: Node, after: float, before: float) -> bool:
         """Whether something between two positions may change what the node would give."""
-        objects = self.aliases.reachable(node.inputs)
+        readers = (node, *node.inner_nodes())
+        objects = self.aliases.reachable(value for reader in readers for value in reader.inputs)
         timelines = [self._writes[number] for number in objects if number in self._writes]
         if any(is_mutable(value.type) for value in node.outputs) or objects:
             timelines.append(self._barriers)
@@ -115,7 +116,8 @@ class Memory:
         if self._is_disturbed(node, self.start[loop], self.end[loop]):
             return False
         stable = all(map(self.is_stable, node.outputs))
-        return stable and self._returned.isdisjoint(self.aliases.created(node))
+        made = (self.aliases.created(maker) for maker in (node, *node.inner_nodes()))
+        return stable and all(map(self._returned.isdisjoint, made))
 
 
 def owners(node: Node) -> Iterator[Node]:

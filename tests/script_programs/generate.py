@@ -14,6 +14,7 @@ from script_programs.scope import (
     MAYBE_TENSOR,
     TENSOR,
     TENSORS,
+    TYPES,
     Program,
     Scope,
 )
@@ -31,6 +32,9 @@ def generate(seed):
         overloads=rng.choice([0, 0.5, 1]),
         literals=rng.choice([0.2, 0.7, 1]),
         closures=rng.random() < 0.2,
+        # A program that dwells on a few features makes them meet more often.
+        statements={s: w * rng.choice([0, 1, 1, 4]) for s, w in operators.STATEMENTS.items()},
+        types=rng.choice([TYPES, TYPES, [TENSOR], [TENSOR, TENSORS], [INT, BOOL], [INT, INTS]]),
     )
     scope = Scope(program)
     for type in PARAMETERS:
@@ -44,13 +48,15 @@ def generate(seed):
     while program.budget > 0 and not scope.exited:
         fill(scope, 1)
     header = {"format": "graphopt.torchscript", "version": 1, "name": f"seed_{seed}"}
+    if scope.chance(0.7):
+        header["schemas"] = operators.SCHEMAS
     # A function that only raises must still say what it would return.
     scope.exited &= any(node["kind"] == "prim::ReturnStmt" for node in scope.nodes)
     return header | scope.block(lambda: scope.picks(scope.returns))
 
 
 def fill(scope, count):
-    choices = dict(operators.STATEMENTS)
+    choices = dict(scope.program.statements)
     if scope.depth < MAX_DEPTH and scope.program.budget > 0:
         choices |= {branch: 8, loop: 12 if scope.depth < 2 else 5}
         choices[closure] = 5 * scope.program.closures

@@ -17,6 +17,8 @@ from script_programs.scope import (
 )
 
 KEY, PLACE = "key", "place"
+#: Without this, the operator is an unknown one.
+SCHEMAS = {"aten::neg.out": "aten::neg.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"}
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 MIXES = {"int": [INT, INT], "float": [FLOAT, FLOAT], "int_float": [INT, FLOAT], "float_int": [FLOAT, INT]}  # fmt: skip
 
@@ -46,6 +48,8 @@ TESTS = [
     ("aten::Bool.int", [INT], [BOOL]),
     ("aten::__contains__.int_list", [INTS, INT], [BOOL]),
     ("aten::__is__", [MAYBE_TENSOR, None], [BOOL]),
+    ("aten::__is__", [TENSOR, TENSOR], [BOOL]),
+    ("aten::__isnot__", [INTS, INTS], [BOOL]),
     ("aten::equal", [TENSOR, TENSOR], [BOOL]),
 ]  # fmt: skip
 ARITHMETIC = [
@@ -79,6 +83,9 @@ VIEWS = [
     ("aten::to.dtype", [TENSOR, 6, False, False, None], [TENSOR]),
     ("aten::type_as", [TENSOR, TENSOR], [TENSOR]),
     ("aten::flatten.using_ints", [TENSOR, 1, 1], [TENSOR]),
+    ("aten::broadcast_tensors", [TENSORS], [TENSORS]),
+    ("aten::resolve_conj", [TENSOR], [TENSOR]),
+    ("prim::data", [TENSOR], [TENSOR]),
     ("aten::atleast_2d", [TENSOR], [TENSOR]),
     ("aten::sum_to_size", [TENSOR, [2, 2]], [TENSOR]),
 ]
@@ -118,6 +125,11 @@ CONTAINERS = [
     ),
     ("aten::add.t", [TENSORS, TENSORS], [TENSORS]),
     ("aten::add_.t", [INTS, [5]], [INTS]),
+    ("aten::mul.left_t", [TENSORS, 1], [TENSORS]),
+    ("aten::copy.Dict_str", [TABLE], [TABLE]),
+    ("aten::update.str", [TABLE, TABLE], []),
+    ("aten::setdefault.str", [TABLE, KEY, TENSOR], [TENSOR]),
+    ("aten::get.default_str", [TABLE, KEY, TENSOR], [TENSOR]),
     ("aten::list.t", [TENSORS], [TENSORS]),
     ("aten::copy.t", [INTS], [INTS]),
     ("aten::slice.t", [TENSORS, 0, 2, 1], [TENSORS]),

@@ -10,6 +10,9 @@ from graphopt.verify.script_interpreter import RunError, run_script
 
 FEEDS = range(4)
 
+# Threads would race where an operator writes to memory that it also reads.
+torch.set_num_threads(1)
+
 
 def arguments(feed):
     """Fresh arguments of the types in `PARAMETERS`. In feeds 2 and 3 some share memory."""

@@ -32,6 +32,9 @@ class Program:
     overloads: float
     literals: float
     closures: bool
+    #: The weight of each plain statement, and the types to choose from.
+    statements: dict
+    types: list
     numbers: count = field(default_factory=count)
 
 
@@ -53,7 +56,7 @@ class Scope:
         return self.rng.random() < probability
 
     def some_types(self, least, most):
-        return self.rng.choices(TYPES, k=self.rng.randint(least, most))
+        return self.rng.choices(self.program.types, k=self.rng.randint(least, most))
 
     def _define(self, type):
         name = f"v{next(self.program.numbers)}"

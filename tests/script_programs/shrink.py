@@ -2,7 +2,8 @@
 
 import json
 
-from graphopt.errors import GraphoptError
+from graphopt.formats.torchscript.reader import read_document
+from graphopt.ir.check import MalformedGraphError, check_model
 
 
 def blocks(block):
@@ -12,16 +13,22 @@ def blocks(block):
             yield from blocks(inner)
 
 
+def is_valid(document):
+    model = read_document(document)
+    try:
+        check_model(model)
+    except MalformedGraphError:
+        return False
+    return not model.defects
+
+
 def shrink(document, fails):
     """Delete nodes and results, in place, for as long as the program is valid and `fails`."""
 
     def delete(items, position):
         item = items.pop(position)
-        try:
-            if fails(document):
-                return True
-        except GraphoptError:
-            pass
+        if is_valid(document) and fails(document):
+            return True
         items.insert(position, item)
         return False
 

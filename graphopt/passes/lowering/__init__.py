@@ -32,21 +32,22 @@ def run(context: Context) -> None:
     builder = Builder(context.rewriter, model.graph)
     if not _can_lower(model.graph, context):
         return
-    steps = {
-        "remove-unreachable": trim,
-        "inline-condition": lower_structured,
-        "carry-return": carry_returns,
-        "remove-exits": remove_exits,
-        "fill-results": fill_results,
-    }
-    for rule in list(steps)[: 2 if context.options["until"] == "continuation" else None]:
+    steps = [
+        ("remove-unreachable", trim),
+        ("inline-condition", lower_structured),
+        ("remove-unreachable", trim),  # A condition may always raise.
+        ("carry-return", carry_returns),
+        ("remove-exits", remove_exits),
+        ("fill-results", fill_results),
+    ]
+    for rule, step in steps[: 3 if context.options["until"] == "continuation" else None]:
         if rule in context.skip:  # Each stage needs the ones before it.
             return
         for block in _innermost_first(model.graph, context):
             context.rewriter.focus = block.owner
             if block.owner is None or block.owner.parent is not None:
                 where = block.outer or block
-                if steps[rule](block, builder):
+                if step(block, builder):
                     context.rewriter.commit(rule, where)
 
 

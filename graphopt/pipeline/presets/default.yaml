@@ -3,6 +3,5 @@ version: 1
 passes:
   - check-cycles
   - sort
-  - lower-loops
-  - repeat: [dce, inline, identity, fold, shapes, cse, simplify, loops, fuse]
+  - repeat: [lower-loops, dce, inline, identity, fold, shapes, cse, simplify, loops, fuse]
   - annotate
