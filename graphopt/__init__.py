@@ -15,7 +15,7 @@ from graphopt.errors import (
 )
 
 if TYPE_CHECKING:
-    from graphopt.api import check_cycles, optimize, optimize_file
+    from graphopt.api import check_cycles, optimize, optimize_file, verify_models
 
 __version__ = "0.1.0"
 
@@ -29,6 +29,7 @@ __all__ = [
     "check_cycles",
     "optimize",
     "optimize_file",
+    "verify_models",
 ]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,8 @@ from graphopt.pipeline.runner import Runner
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+
+    from graphopt.verify.result import Verification
 
 AnyPath = str | os.PathLike[str]
 
@@ -51,3 +54,20 @@ def optimize_file(
 def check_cycles(path: AnyPath) -> CycleReport:
     """Look in a model file for cycles, bad order, and undefined or duplicate names."""
     return check_file(Path(path))
+
+
+def verify_models(
+    original: AnyPath,
+    model: AnyPath,
+    *,
+    inputs: Iterable[AnyPath] = (),
+    rtol: float | None = None,
+    atol: float | None = None,
+    timeout: float = 30.0,
+) -> Verification:
+    """Run two model files and compare their results. `inputs` names .npz files to use."""
+    from graphopt.verify.check import verify_files
+    from graphopt.verify.settings import Settings
+
+    settings = Settings(tuple(map(Path, inputs)), rtol=rtol, atol=atol, timeout=timeout)
+    return verify_files(Path(original), Path(model), settings)

@@ -61,12 +61,14 @@ class Problem:
 class StructureError(InvalidModelError):
     """No pass can work on this model."""
 
-    def __init__(self, name: object, problems: list[Problem]) -> None:
+    def __init__(
+        self, name: object, problems: list[Problem], so: str = "nothing was written"
+    ) -> None:
         self.problems = problems
         details = [line for problem in problems[:_PROBLEMS_SHOWN] for line in problem.lines()]
         if len(problems) > _PROBLEMS_SHOWN:
             details.append("There are more; 'graphopt check-cycles' lists them all.")
-        super().__init__(f"{name}: the graph is not valid, so nothing was written.", *details)
+        super().__init__(f"{name}: the graph is not valid, so {so}.", *details)
 
 
 def find_problems(model: Model) -> list[Problem]:

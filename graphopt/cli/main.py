@@ -18,6 +18,7 @@ from graphopt.cli.check_cycles import check_cycles
 from graphopt.cli.import_ import import_
 from graphopt.cli.optimize import optimize
 from graphopt.cli.passes import passes
+from graphopt.cli.verify import record, replay, verify
 from graphopt.errors import GraphoptError
 from graphopt.report.words import printable
 
@@ -53,7 +54,7 @@ def cli() -> None:
     """
 
 
-for command in (optimize, check_cycles, import_, passes):
+for command in (optimize, check_cycles, import_, passes, verify, record, replay):
     cli.add_command(command)
 
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from graphopt.cli.common import (
     PATH,
@@ -17,7 +20,10 @@ from graphopt.cli.common import (
     show_json,
     split_names,
 )
+from graphopt.cli.verify import run_options
 from graphopt.errors import WriteError
+
+_FOR_VERIFY = ("inputs", "seed", "rtol", "atol", "libraries", "timeout")
 
 
 @click.command()
@@ -60,6 +66,8 @@ from graphopt.errors import WriteError
     default=None,
     help="Put the weights in OUTPUT.data, or in the model file. [default: as in MODEL]",
 )
+@click.option("--verify", is_flag=True, help="Run both models; write only if the results agree.")
+@run_options("shape")
 @click.option("--dry-run", is_flag=True, help="Report, but write no model.")
 @click.option("--check", is_flag=True, help="Write no model; exit 1 if anything would change.")
 @click.option("--report", "report_path", type=PATH, help="Write every change to a JSON file.")
@@ -71,11 +79,12 @@ def optimize(
     passes: tuple[str, ...],
     skip: tuple[str, ...],
     external_data: bool | None,
+    verify: bool,
     dry_run: bool,
     check: bool,
     report_path: Path | None,
     style: str,
-    **wishes: object,
+    **wishes: Any,
 ) -> None:
     """Write a smaller model that gives the same results."""
     from graphopt.formats.atomic import check_target, write_file
@@ -83,6 +92,12 @@ def optimize(
     from graphopt.pipeline.loader import load_config
     from graphopt.report import optimize as views
 
+    checks = {key: wishes.pop(key) for key in _FOR_VERIFY}
+    given = click.get_current_context().get_parameter_source
+    if not verify and any(given(key) is ParameterSource.COMMANDLINE for key in checks):
+        raise click.UsageError(
+            "--inputs, --seed, --rtol, --atol, --custom-ops and --timeout need --verify."
+        )
     settings = load_config(config).skipping(split_names(skip))
     settings = settings.asking(**{key: wish for key, wish in wishes.items() if wish})
     if passes:
@@ -94,13 +109,27 @@ def optimize(
             raise WriteError(f"{report_path}: a report's name must end in .json.")
         if report_path.resolve() in (model.resolve(), target.resolve()):
             raise WriteError(f"{report_path}: the report would overwrite the model.")
+    job, gate = Job(model, target, settings, external_data, not (dry_run or check)), None
     with progress(model.name) as step:
-        report = Job(model, target, settings, external_data, not (dry_run or check)).run(step)
+        if verify:
+            from graphopt.report import verify as verify_views
+            from graphopt.verify.gate import Gate
+            from graphopt.verify.settings import Settings
+
+            gate = Gate(model, settings, Settings(**checks, progress=step))
+        report = (replace(job, gate=gate) if gate else job).run(step)
+    verified = gate.result if gate else None
+    extra = (
+        {"verification": verify_views.as_json(verified, gate.blame)} if gate and verified else {}
+    )
     if report_path is not None:
-        write_file(report_path, [json_text(views.as_json(report, True)).encode(), b"\n"])
+        write_file(report_path, [json_text(views.as_json(report, True) | extra).encode(), b"\n"])
     if style == "json":
-        show_json(views.as_json(report))
+        show_json(views.as_json(report) | extra)
     else:
-        show(views.summary(report))
+        show(views.summary(report) if verified is None or verified.ok else ())
+        show(verify_views.gate_summary(verified, gate.blame) if gate and verified else ())
+    if verified and not verified.ok:
+        raise SystemExit(verified.exit_code)
     if check and report.changed:
         raise SystemExit(1)

@@ -46,7 +46,12 @@ def load(path: Path) -> Model:
         raise ReadError(f"{path}: this is {LFS_REMEDY}")
     if path.suffix.lower() == ".json":
         return _load_json(file)
-    return load_text(file) if path.suffix.lower() in _TEXT_SUFFIXES else load_binary(file)
+    return load_text(file) if is_text(path) else load_binary(file)
+
+
+def is_text(path: Path) -> bool:
+    """Whether a file's name says that it is in ONNX's text syntax."""
+    return path.suffix.lower() in _TEXT_SUFFIXES
 
 
 def _load_json(file: SourceFile) -> Model:

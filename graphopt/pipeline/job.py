@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from graphopt.formats import files
 from graphopt.formats.atomic import check_target
+from graphopt.ir.model import Model
 from graphopt.pipeline.config import Config
 from graphopt.pipeline.result import Census, Report
 from graphopt.pipeline.runner import BeforePass, Runner
@@ -25,6 +27,8 @@ class Job:
     #: True or False forces weights into a data file or into the model file.
     external_data: bool | None = None
     write: bool = True
+    #: Sees the optimized model, and may forbid writing it.
+    gate: Callable[[Model], bool] = lambda _: True
 
     def run(self, progress: BeforePass = lambda _: None) -> Report:
         start = time.perf_counter()
@@ -36,14 +40,15 @@ class Job:
         before = Census.of(model, model.size)
         runner = Runner(model, self.config, str(self.source), progress)
         runner.run()
+        write = self.gate(model) and self.write
         progress("writing")
         output = files.prepare(model, self.source, self.target, self.external_data)
-        if self.write:
+        if write:
             output.write()
         return Report(
             self.source,
             self.target,
-            tuple(output.files) if self.write else (),
+            tuple(output.files) if write else (),
             before,
             Census.of(model, output.size),
             tuple(runner.results.values()),

@@ -96,11 +96,11 @@ def as_json(report: Report, with_changes: bool = False) -> dict[str, Any]:
         "seconds": round(report.seconds, 4),
     }
     if with_changes:
-        document["changes"] = [_change_json(change) for change in report.changes]
+        document["changes"] = [change_json(change) for change in report.changes]
     return document
 
 
-def _change_json(change: Change) -> dict[str, Any]:
+def change_json(change: Change) -> dict[str, Any]:
     def node(note: NodeNote) -> dict[str, Any]:
         fields = {"op": note.op, "name": note.name, "inputs": note.inputs, "outputs": note.outputs}
         return {**fields, "text": str(note)}

@@ -32,3 +32,7 @@ def percent_change(before: float, after: float) -> str:
     return (
         f"{change:+.0f}%" if abs(change) >= 10 else f"{change:+.2g}%" if abs(change) >= 0.01 else ""
     )
+
+
+def cut(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."

@@ -40,6 +40,7 @@ class Rewriter:
         self.focus: Node | None = None
         self.on_node: Callable[[Node], None] = _ignore
         self.on_release: Callable[[Value], None] = _ignore
+        self.on_commit: Callable[[], None] = lambda: None
         self._reset()
 
     def _reset(self) -> None:
@@ -82,6 +83,7 @@ class Rewriter:
         self.changes.append(change)
         self.model.revision += 1
         self._reset()
+        self.on_commit()
 
     @property
     def has_edits(self) -> bool:

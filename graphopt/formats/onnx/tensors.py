@@ -125,3 +125,14 @@ class TensorReader:
 def _typed_elements(proto: pb.TensorProto, dtype: DType) -> Array:
     array = _typed_array(proto, dtype)
     return array.view(numpy_dtype(dtype)) if dtype.bits >= 8 else array
+
+
+def element_bytes(tensor: Tensor) -> bytes:
+    """An encoding of the contents of a tensor that has no storage, such as one of strings."""
+    if not isinstance(tensor.origin, TensorOrigin):
+        return b""
+    proto, lifted = tensor.origin.proto, tensor.origin.lifted
+    if lifted is not None:
+        return bytes(lifted.storage.read())
+    fields = {name: getattr(proto, name) for name in ("string_data", *DATA_FIELDS)}
+    return pb.TensorProto(**fields).SerializeToString()

@@ -31,15 +31,18 @@ def _parse(text: str) -> pb.ModelProto:
 
 
 def load_text(file: SourceFile) -> Model:
+    return from_proto(parse_file(file), file.path)
+
+
+def parse_file(file: SourceFile) -> pb.ModelProto:
     with file.open_at(0) as stream:
         data = stream.read()
     try:
-        proto = _parse(data.decode("utf-8-sig"))
+        return _parse(data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise ReadError(f"{file.path}: this is not UTF-8 text. Save it as UTF-8.") from error
     except ValueError as error:
         raise ReadError(f"{file.path}: this is not valid ONNX text: {error}") from error
-    return from_proto(proto, file.path)
 
 
 class TextOutput:

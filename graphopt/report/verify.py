@@ -1,0 +1,130 @@
+"""Views of a verification, a replay and a recording."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from rich.console import RenderableType
+from rich.table import Table
+
+from graphopt.report import words
+from graphopt.report.optimize import change_json
+from graphopt.report.terminal import line, table, text
+
+if TYPE_CHECKING:
+    from graphopt.verify.compare import OutputResult
+    from graphopt.verify.gate import Blame
+    from graphopt.verify.golden import Recording
+    from graphopt.verify.result import Verification
+
+VERSION = 1
+_COLOURS = {"ok": "green", "mismatch": "red", "inconclusive": "yellow"}
+_ROWS = 12
+
+
+def _listing(title: str, items: Sequence[str], style: str = "bold") -> Iterator[RenderableType]:
+    if items:
+        yield text(title, style)
+        yield from (text(f"  {item}") for item in items[:_ROWS])
+        if len(items) > _ROWS:
+            yield text(f"  and {len(items) - _ROWS:,} more", "dim")
+        yield ""
+
+
+def _input_sets(sets: Sequence[str]) -> Iterator[RenderableType]:
+    return _listing("Input sets", [f"{k}  {words.cut(s, 200)}" for k, s in enumerate(sets, 1)])
+
+
+def _error(number: float) -> str:
+    return "0" if not number else f"{number:.1e}" if math.isfinite(number) else "-"
+
+
+def _output_table(rows: Sequence[OutputResult]) -> Table | None:
+    """Structures and TorchScript inputs get a row only if something is wrong with them."""
+    rows = [r for r in rows if r.verdict != "ok" or not r.name.endswith(("(structure)", "wards"))]
+    rows.sort(key=lambda row: row.verdict == "ok" and len(rows) > _ROWS)
+    result = table("Output", ">Max abs error", ">Max rel error", "Verdict")
+    for row in rows[:_ROWS]:
+        errors = map(_error, (row.max_absolute, row.max_relative))
+        result.add_row(text(row.name), *errors, text(row.verdict, _COLOURS[row.verdict]))
+    if rest := rows[_ROWS:]:
+        errors = (
+            _error(max(r.max_absolute for r in rest)),
+            _error(max(r.max_relative for r in rest)),
+        )  # type: ignore[assignment]
+        result.add_row(f"{len(rest):,} others", *errors, "")
+    return result if rows else None
+
+
+def summary(result: Verification, with_kind: bool = False) -> Iterator[RenderableType]:
+    yield from _listing("Interface", result.interface if len(result.interface) > 1 else ())
+    yield from _input_sets(result.input_sets)
+    if outputs := _output_table(result.outputs):
+        yield from (outputs, "")
+    yield from _listing("Never ran, so not checked", result.never_ran, "yellow")
+    if found := result.divergence:
+        yield line(("First value that diverges: ", "bold"), f"'{found.value}' {found.how}")
+        if found.node:
+            yield text(f"  made by {found.node} in {found.graph}")
+        yield from (text(f"  {cause}") for cause in found.causes)
+        yield ""
+    for note in result.notes:
+        yield line(("note: ", "yellow"), note)
+    yield verdict_line(result, with_kind)
+
+
+def verdict_line(result: Verification, with_kind: bool = False) -> RenderableType:
+    label = result.verdict + (f" ({result.kind})" if with_kind and result.kind else "")
+    return line((f"{label}: ", f"bold {_COLOURS[result.verdict]}"), result.reason)
+
+
+def gate_summary(result: Verification, blame: Blame) -> Iterator[RenderableType]:
+    if result.ok:
+        worst = max((row.max_relative for row in result.outputs), default=0)
+        yield from _listing("Never ran, so not checked", result.never_ran, "yellow")
+        reason = f"{result.reason[:-1]}; the largest relative error is {_error(worst)}."
+        yield line(("Verified: ", "green"), reason)
+        return
+    yield from summary(result)
+    for change in blame.changes:
+        yield line(
+            "The rule ", (change.rule, "bold"), f" of the pass '{change.pass_name}' is at fault:"
+        )
+        yield from (text(f"  - {note}", "red") for note in change.removed[:_ROWS])
+        yield from (text(f"  + {note}", "green") for note in change.added[:_ROWS])
+    if blame.changes:
+        outcome = "avoids it." if blame.confirmed else "is not enough: something else is wrong too."
+        yield line((f"--skip {blame.skip}", "bold"), f" {outcome}")
+    yield text("Nothing was written.", "dim")
+
+
+def recording_summary(recording: Recording) -> Iterator[RenderableType]:
+    yield from _input_sets(recording.input_sets)
+    yield from _listing("Never ran, so not recorded", recording.never_ran, "yellow")
+    yield from (line(("note: ", "yellow"), note) for note in recording.notes)
+    contents = (
+        words.count(len(recording.input_sets), "run"),
+        words.count(recording.constants, "constant"),
+        words.count(recording.values, "inner value"),
+        words.size(recording.bytes),
+    )
+    yield line(("Wrote ", "green"), (recording.trace, "bold"), f": {', '.join(contents)}")
+
+
+def as_json(result: Verification, blame: Blame | None = None) -> dict[str, Any]:
+    document = {"version": VERSION, **asdict(result), "ok": result.ok}
+    document |= {"reference": str(result.reference), "model": str(result.model)}
+    for row in document["outputs"]:
+        row.update({k: None for k in ("max_absolute", "max_relative") if row[k] == math.inf})
+    if blame is not None and blame.changes:
+        changes = [change_json(change) for change in blame.changes]
+        document["blame"] = {"skip": blame.skip, "confirmed": blame.confirmed, "changes": changes}
+    return document
+
+
+def recording_json(recording: Recording) -> dict[str, Any]:
+    paths = {"model": str(recording.model), "trace": str(recording.trace)}
+    return {"version": VERSION, **asdict(recording), **paths}

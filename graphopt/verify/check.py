@@ -1,0 +1,120 @@
+"""Verifies one model against another."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from graphopt.analysis.interface import Interface, incompatibilities
+from graphopt.errors import ReadError
+from graphopt.verify import noise
+from graphopt.verify.compare import INCONCLUSIVE, MISMATCH, OK, Noise
+from graphopt.verify.inputs.search import Sample, Samples, find_samples
+from graphopt.verify.inputs.supplied import pinned_shapes
+from graphopt.verify.locate import locate
+from graphopt.verify.outcome import feed_text
+from graphopt.verify.result import Verification
+from graphopt.verify.settings import Settings
+from graphopt.verify.subject import Subject, open_subject
+from graphopt.verify.trial import Trial, load_failure, run_trial
+
+
+class Reference:
+    """The original model with its input sets, against which any number of others can be tried."""
+
+    def __init__(self, subject: Subject, settings: Settings, *others: Subject) -> None:
+        self.subject, self.settings = subject, settings
+        settings.progress("making inputs")
+        self.samples = find_samples([subject, *others], settings)
+        if subject.may_be_random:  # A seeded generator must have drawn for these runs alone.
+            outcomes = noise.first_runs(subject, self.samples.accepted)
+            for sample, outcome in zip(self.samples.accepted, outcomes, strict=True):
+                sample.expected = sample.expected if outcome.error else outcome
+
+    @cached_property
+    def noise(self) -> Mapping[str, Noise]:
+        self.settings.progress("measuring the original's sensitivity")
+        return noise.measure_noise(self.subject, self.samples.accepted)
+
+    @property
+    def obstacle(self) -> str:
+        """Why the input sets cannot support a pass, if they cannot."""
+        samples, name = self.samples, self.subject.name
+        failed = samples.timed_out or samples.refused
+        if failed is None or (samples.accepted and not self.settings.inputs):
+            return ""
+        if failed.source or failed.expected.timed_out:
+            return f"{name} fails on {describe(failed)}: {failed.expected.error}"
+        return (
+            f"{name} accepts none of the generated inputs; use --inputs or --input-shape. "
+            f"On {describe(failed)}: {failed.expected.error}"
+        )
+
+    def trial(self, other: Subject) -> Trial:
+        if not self.samples.accepted:
+            return Trial(INCONCLUSIVE, self.obstacle)
+        self.settings.progress("comparing")
+        trial = run_trial(
+            other, self.samples.accepted, lambda: self.noise, self.subject.precision, self.settings
+        )
+        if trial.verdict != MISMATCH and other.complaint and not self.subject.complaint:
+            reason = f"{other.name} is not valid ONNX, unlike the original: {other.complaint}"
+            return replace(trial, verdict=MISMATCH, reason=reason)
+        if trial.verdict == OK and self.obstacle:
+            return replace(trial, verdict=INCONCLUSIVE, reason=self.obstacle)
+        return trial
+
+
+def describe(sample: Sample) -> str:
+    return (f"{sample.source}: " if sample.source else "") + feed_text(sample.feed)
+
+
+def never_ran(samples: Samples) -> tuple[str, ...]:
+    """A block inside one that never ran is not worth naming."""
+    paths = list(dict.fromkeys(path for paths in samples.unvisited for path in paths))
+    known = set(paths)
+    return tuple(path for path in paths if path.rsplit(" > ", 2)[0] not in known)
+
+
+def verify_files(first: Path, second: Path, settings: Settings) -> Verification:
+    with open_subject(first, settings) as original, open_subject(second, settings) as other:
+        return verify(original, other, settings)[0]
+
+
+def verify(
+    original: Subject, other: Subject, settings: Settings
+) -> tuple[Verification, Reference | None]:
+    if original.model.dialect.name != other.model.dialect.name:
+        raise ReadError(f"{other.path}: its format is not that of {original.path}.")
+    shapes = pinned_shapes(settings.input_shapes, original.model, original.path)
+    faults = tuple(
+        incompatibilities(Interface.of(original.model), Interface.of(other.model), shapes)
+    )
+    if faults:
+        reason = f"the interfaces differ: {faults[0]}."
+        return Verification(original.path, other.path, MISMATCH, reason, "external", faults), None
+    if failure := load_failure(original):
+        return Verification(original.path, other.path, INCONCLUSIVE, failure.reason), None
+    reference = Reference(original, settings, other)
+    trial, samples = reference.trial(other), reference.samples
+    divergence = None
+    if trial.failing is not None:
+        settings.progress("locating the difference")
+        feed = samples.accepted[trial.failing].feed
+        divergence = locate(original, other, feed, trial.wrong_outputs)
+    late = samples.timed_out if samples.accepted else None
+    result = Verification(
+        original.path,
+        other.path,
+        trial.verdict,
+        trial.reason,
+        (divergence.kind if divergence else "internal") if trial.verdict == MISMATCH else "",
+        input_sets=tuple(map(describe, samples.accepted)),
+        outputs=tuple(trial.outputs),
+        divergence=divergence,
+        never_ran=never_ran(samples) if samples.accepted else (),
+        notes=(f"On {describe(late)} the original {late.expected.error[3:]}.",) if late else (),
+    )
+    return result, reference

@@ -1,0 +1,124 @@
+"""Lets an optimization write only a verified result, and finds the rule behind a wrong one."""
+
+from __future__ import annotations
+
+import tempfile
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from graphopt.errors import GraphoptError
+from graphopt.formats import files
+from graphopt.ir.check import MalformedGraphError, check_model
+from graphopt.ir.model import Model
+from graphopt.passes.base import Request
+from graphopt.pipeline.config import Config
+from graphopt.pipeline.runner import Runner
+from graphopt.rewrite.record import Change
+from graphopt.verify.check import Reference, verify
+from graphopt.verify.compare import MISMATCH
+from graphopt.verify.result import Verification
+from graphopt.verify.settings import Settings
+from graphopt.verify.subject import Subject, open_subject
+
+_MAX_CULPRITS = 3
+
+
+@dataclass(frozen=True)
+class Blame:
+    #: For each rule at fault, its first change after which the results are wrong.
+    changes: tuple[Change, ...] = ()
+    #: Whether the result passes once those rules are skipped.
+    confirmed: bool = False
+
+    @property
+    def skip(self) -> str:
+        return ",".join(dict.fromkeys(change.rule for change in self.changes))
+
+
+class _Enough(BaseException):
+    """Ends a run of the pipeline early."""
+
+
+class Gate:
+    """Call it with the optimized model; it tells whether that may be written."""
+
+    def __init__(self, source: Path, config: Config, settings: Settings) -> None:
+        self.source, self.config, self.settings = source, config, settings
+        self.result: Verification | None = None
+        self.blame = Blame()
+
+    def __call__(self, model: Model) -> bool:
+        # What the user asks of the interface is no mismatch, so the original gets it too.
+        request = self.config.request
+        asked = Request(request.input_shapes, request.dims, request.outputs)
+        asked = replace(asked, freeze_initializers=request.freeze_initializers)
+        with ExitStack() as stack:
+            if asked == Request():
+                original = stack.enter_context(open_subject(self.source, self.settings))
+            else:
+                narrowed, _ = self._optimized(Config(request=asked))
+                original = stack.enter_context(self._subject(narrowed, "the original"))
+            with self._subject(model, "the result") as other:
+                result, reference = verify(original, other, self.settings)
+            self.result = replace(result, reference=self.source, model=Path("the result"))
+            if result.verdict == MISMATCH and reference is not None:
+                self.blame = self._bisect(reference)
+        return result.ok
+
+    @contextmanager
+    def _subject(self, model: Model, name: str) -> Iterator[Subject]:
+        with tempfile.TemporaryDirectory(prefix="graphopt-") as folder:
+            path = Path(folder) / (name + (".json" if model.dialect.imperative else ".onnx"))
+            files.prepare(model, self.source, path).write()
+            with open_subject(path, self.settings) as subject:
+                subject.name = name
+                yield subject
+
+    def _optimized(self, config: Config, limit: int | None = None) -> tuple[Model, list[Change]]:
+        """Stop at the first whole graph after `limit` changes."""
+        model = files.load(self.source)
+        runner = Runner(model, config, str(self.source))
+
+        def stop_if_enough() -> None:
+            rewriter = runner.rewriter
+            enough = limit is not None and len(rewriter.changes) >= limit
+            if enough and rewriter.pass_name not in ("specialize", "upgrade"):
+                try:
+                    check_model(model)
+                except MalformedGraphError:
+                    return
+                raise _Enough
+
+        runner.rewriter.on_commit = stop_if_enough
+        try:
+            runner.run()
+        except _Enough:
+            runner.rewriter.finish()
+        return model, runner.rewriter.changes
+
+    def _is_wrong(self, reference: Reference, config: Config, limit: int | None = None) -> bool:
+        self.settings.progress("bisecting")
+        try:
+            with self._subject(self._optimized(config, limit)[0], "a trial") as other:
+                return reference.trial(other).verdict == MISMATCH
+        except GraphoptError:
+            return True
+
+    def _bisect(self, reference: Reference) -> Blame:
+        """One wrong rule may hide another, so go on until the result passes."""
+        config, found = self.config, Blame()
+        for _ in range(_MAX_CULPRITS):
+            changes = self._optimized(config)[1]
+            counts = range(1, len(changes) + 1)
+            first = bisect_left(counts, True, key=partial(self._is_wrong, reference, config))
+            if first == len(changes):
+                break
+            found = Blame((*found.changes, changes[first]))
+            config = replace(config, skip=config.skip | {changes[first].rule})
+            if not self._is_wrong(reference, config):
+                return replace(found, confirmed=True)
+        return found

@@ -1,0 +1,112 @@
+"""Inputs and shapes that the user gives, checked against the model before anything runs."""
+
+from __future__ import annotations
+
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphopt.analysis.interface import fixed_size
+from graphopt.errors import ConfigError, ReadError, suggestion
+from graphopt.formats.sniff import LFS_REMEDY, is_lfs_pointer
+from graphopt.ir.graph import Value
+from graphopt.ir.model import Model
+from graphopt.ir.storage import Array
+from graphopt.ir.types import DeclaredDim, DType, NamedType, TensorType, Type
+from graphopt.verify.outcome import Feed
+
+Shape = tuple[DeclaredDim, ...]
+_SCALAR_KINDS = {"int": "iu", "float": "f", "bool": "b", "str": "U", "number": "iuf"}
+
+
+def _named(model: Model, name: str, source: object) -> Value:
+    """TorchScript adds a suffix such as `.1` to names, which may be left out."""
+    inputs = {value.name: value for value in model.graph.inputs}
+    if model.dialect.imperative:
+        inputs = {key.rpartition(".")[0]: v for key, v in inputs.items() if "." in key} | inputs
+    if name not in inputs:
+        raise ConfigError(f"{source}: the model has no input '{name}'.{suggestion(name, inputs)}")
+    return inputs[name]
+
+
+def _shape_fault(declared: Shape | None, given: Shape) -> str:
+    if declared is not None and len(declared) != len(given):
+        return f"has rank {len(given)}, not {len(declared)}"
+    for axis, (dim, size) in enumerate(zip(declared or (), given, strict=False)):
+        if isinstance(size, int) and fixed_size(dim) not in (None, size):
+            return f"has size {size} on axis {axis}, not {dim}"
+    return ""
+
+
+def pinned_shapes(wishes: Mapping[str, Shape], model: Model, source: object) -> dict[str, Shape]:
+    required = [value for value in model.graph.inputs if value.tensor is None]
+    shapes = {}
+    for name, shape in wishes.items():
+        if not name and len(required) != 1:
+            raise ConfigError(f"{source}: say which input the shape is for, as NAME:SHAPE.")
+        value = _named(model, name, source) if name else required[0]
+        declared = getattr(value.type, "shape", None)
+        if fault := _shape_fault(declared, shape):
+            raise ConfigError(f"{source}: '{value.name}' is {value.type}; the given shape {fault}.")
+        pairs = zip(declared or shape, shape, strict=True)
+        shapes[value.name] = tuple(old if new is None else new for old, new in pairs)
+    return shapes
+
+
+def read_arrays(path: Path) -> dict[str, Array]:
+    """The arrays of an .npz file. Pickled objects are refused, since loading them can run code."""
+    try:
+        with path.open("rb") as file:
+            if is_lfs_pointer(file.read(64)):
+                raise ReadError(f"{path}: this is {LFS_REMEDY}")
+            if not zipfile.is_zipfile(file):
+                raise ReadError(f"{path}: this is not an .npz file, or it is truncated.")
+            file.seek(0)
+            return dict(np.load(file, allow_pickle=False))
+    except OSError as error:
+        raise ReadError(f"{path}: {error.strerror or error}.") from error
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise ReadError(f"{path}: it does not hold plain arrays: {error}.") from error
+
+
+def read_feed(path: Path, model: Model) -> Feed:
+    given = {_named(model, name, path): array for name, array in read_arrays(path).items()}
+    feed = {}
+    for value in model.graph.inputs:
+        if value in given:
+            try:
+                feed[value.name] = _fitted(given[value], value.type)
+            except ValueError as error:
+                message = f"{path}: '{value.name}' {error}. The model takes {value.type}."
+                raise ConfigError(message) from error
+        elif getattr(value.type, "name", "") == "Optional":
+            feed[value.name] = None
+        elif value.tensor is None:
+            raise ConfigError(f"{path}: the input '{value.name}' ({value.type}) is missing.")
+    return feed
+
+
+def _fitted(array: Array, type: Type | None) -> Any:
+    """A list or a sequence is given as one array, whose first axis runs over its items."""
+    if not isinstance(array, np.ndarray):
+        raise ValueError("is not an array")
+    if isinstance(type, TensorType):
+        dtype = "string" if array.dtype.kind in "US" else array.dtype.name
+        if type.dtype is not DType.UNDEFINED and dtype != str(type.dtype):
+            raise ValueError(f"has dtype {dtype}, not {type.dtype}")
+        if fault := _shape_fault(type.shape, array.shape):
+            raise ValueError(fault)
+        return array.astype(str if dtype == "string" else array.dtype.newbyteorder("="), order="C")
+    if not isinstance(type, NamedType):
+        return array
+    if type.name == "Optional":
+        return _fitted(array, type.parts[0])
+    if type.name in ("List", "Sequence") and array.ndim:
+        return [_fitted(np.asarray(item), type.parts[0]) for item in array]
+    if array.ndim == 0 and array.dtype.kind in _SCALAR_KINDS.get(type.name, ""):
+        return array.item()
+    raise ValueError(f"is an array of type {array.dtype}{list(array.shape)}")

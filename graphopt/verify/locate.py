@@ -1,0 +1,188 @@
+"""Finds the first inner value at which a model parts from the original, or from a trace of it."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from graphopt.ir.graph import Node, Value
+from graphopt.ir.model import Model
+from graphopt.rewrite.rewriter import Rewriter
+from graphopt.verify import probes
+from graphopt.verify.compare import COARSENESS
+from graphopt.verify.outcome import Feed
+from graphopt.verify.outline import Outline, Outliner, changed_constant, changed_definition
+from graphopt.verify.sketch import MAX_REPEATS, Sketch
+from graphopt.verify.subject import Subject
+
+Sketches = Sequence[tuple[str, Sketch]]
+
+_MAX_DEPTH = 8
+#: A value diverges beyond a share of the outputs' distance, within these bounds for float32.
+_SHARE, _LEAST, _MOST = 1 / 300, 2e-6, 1e-4
+
+
+@dataclass(frozen=True)
+class Divergence:
+    value: str
+    node: str
+    graph: str
+    #: How the value differs.
+    how: str
+    #: `constant` if it reads a changed constant, and otherwise `internal`.
+    kind: str = "internal"
+    #: What the two graphs show about the cause.
+    causes: tuple[str, ...] = ()
+
+
+class Comparison:
+    def __init__(self, expected: Sketches, actual: Sketches, coarseness: int) -> None:
+        self.actual, self.coarseness = actual, coarseness
+        self.expected: dict[str, list[Sketch]] = defaultdict(list)
+        self.by_shape: dict[tuple[int, ...], list[Sketch]] = defaultdict(list)
+        for name, sketch in expected:
+            self.expected[name].append(sketch)
+            self.by_shape[sketch.shape].append(sketch)
+        self.limit = _MOST * coarseness
+        #: If most names are gone, values are matched by their contents alone.
+        self.renamed = sum(name in self.expected for name, _ in actual) * 4 < len(actual)
+
+    def distance(self, name: str, sketch: Sketch) -> float | None:
+        """None for a value that the original does not have."""
+        known = self.expected.get(name)
+        if known is None and self.renamed:
+            known = self.by_shape[sketch.shape]
+        return None if known is None else min(map(sketch.distance, known), default=math.inf)
+
+    def how(self, name: str, sketch: Sketch) -> str:
+        if name not in self.expected:
+            return "equals no value of the original"
+        if (distance := self.distance(name, sketch) or 0) == math.inf:
+            return f"is {sketch} in place of {self.expected[name][0]}"
+        return f"is off by about {distance:.1e} of its norm"
+
+    def first_in_time(self) -> tuple[str, str] | None:
+        """Later repeats are passed over, as the original's may not have been kept."""
+        repeats: Counter[str] = Counter()
+        for name, sketch in self.actual:
+            repeats[name] += 1
+            if repeats[name] <= MAX_REPEATS // 2:
+                if (self.distance(name, sketch) or 0) > 10 * _LEAST * self.coarseness:
+                    return name, self.how(name, sketch)
+        return None
+
+    def first_behind(self, model: Model, ends: Iterable[Value]) -> tuple[Value, str] | None:
+        """The first value from which only values that do not agree lead to one of `ends`."""
+        sketches, pending = dict(self.actual), list(ends)
+        distances = {name: self.distance(name, sketch) for name, sketch in self.actual}
+        worst = max((distances.get(value.name) or 0 for value in pending), default=0)
+        limit = min(max(worst * _SHARE, _LEAST * self.coarseness), self.limit, worst / 2 or 1)
+        seen: set[Value | None] = set()
+        found = set()
+        while pending:
+            value = pending.pop()
+            distance, node = distances.get(value.name), value.producer
+            if value in seen or node is None or (distance is not None and distance <= limit):
+                continue
+            seen.add(value)
+            if distance is not None and node.parent is model.graph:
+                found.add(value)
+            pending += (v for reader in (node, *node.inner_nodes()) for v in reader.inputs if v)
+        first = next((v for node in model.graph for v in node.outputs if v in found), None)
+        return None if first is None else (first, self.how(first.name, sketches[first.name]))
+
+
+def explain(name: str, how: str, model: Model, old: Outline, new: Outliner) -> Divergence:
+    """Add where the value is in `model`, and what has changed just before it."""
+    value = next((v for node in model.walk() for v in node.outputs if v.name == name), None)
+    if value is None or value.producer is None or value.block is None:
+        return Divergence(name, "", "", how)
+    nearby = _nearby(value.producer, old, new)
+    keys = [new.keys[v] for node in nearby for v in (*node.inputs, *node.outputs) if v in new.keys]
+    constants = [text for key in keys if (text := changed_constant(key, old, new.outline))]
+    made = (new.keys[v] for node in nearby for v in node.outputs if v in new.keys)
+    others = [text for key in made if (text := changed_definition(key, old, new.outline))]
+    kind = "constant" if constants else "internal"
+    causes = tuple(dict.fromkeys(constants + others))[:3]
+    return Divergence(name, value.producer.label, value.block.path, how, kind, causes)
+
+
+def _nearby(node: Node, old: Outline, new: Outliner) -> list[Node]:
+    """The node, what it holds, and the nodes before it whose values could not be compared."""
+    found = [node, *node.inner_nodes()]
+    for reader in found:
+        for value in reader.inputs if len(found) < 50 else ():
+            if value and value.producer and value.producer not in found:
+                if new.keys.get(value) not in old.definitions:
+                    found.append(value.producer)
+    return found
+
+
+def locate(original: Subject, other: Subject, feed: Feed, outputs: set[str]) -> Divergence | None:
+    """`outputs` are those that are wrong on this feed."""
+    coarseness = COARSENESS[original.precision]
+    if original.is_script:
+        before, after = original.inner_values([feed])[0], other.inner_values([feed])[0]
+        found = Comparison(before.sketches, after.sketches, coarseness).first_in_time()
+    else:
+        found = _descend((original, other), feed, outputs, coarseness)
+    if found is None:
+        return None
+    return explain(*found, other.model, Outliner(original.model).outline, Outliner(other.model))
+
+
+def sketch_up_to_failure(
+    subject: Subject, model: Model, feed: Feed, ends: set[str]
+) -> tuple[Sketches, list[Value]]:
+    """Sketches, and the values to walk back from: `ends`, or the operands of a node that fails."""
+    starts = [value for value in model.graph.definitions() if value.name in ends]
+    for _ in range(_MAX_DEPTH):
+        results = list(model.graph.outputs)
+        (outcome,) = subject.inner_values([feed], model)
+        model.graph.end.set_inputs(results)
+        if not outcome.error or (operands := probes.cut_at_failure(model, outcome.error)) is None:
+            break
+        starts = operands
+    return outcome.sketches, starts
+
+
+def _descend(
+    subjects: tuple[Subject, Subject], feed: Feed, ends: set[str], coarseness: int
+) -> tuple[str, str] | None:
+    """Where the culprit is a branch or a loop, bring its inside into the main graph and go on."""
+    rewriters = [Rewriter(subject.copy()) for subject in subjects]
+    found = None
+    for _ in range(_MAX_DEPTH):
+        (before, _), (after, starts) = (
+            sketch_up_to_failure(subject, rewriter.model, feed, ends)
+            for subject, rewriter in zip(subjects, rewriters, strict=True)
+        )
+        sides, model = [before, after], rewriters[1].model
+        step = Comparison(sides[0], sides[1], coarseness).first_behind(model, starts)
+        if step is None:
+            break
+        found, node = (step[0].name, step[1]), step[0].producer
+        assert node is not None
+        if node.op in ("Loop", "Scan"):
+            for rewriter in rewriters:
+                twins = (
+                    v.producer for v in rewriter.model.graph.definitions() if v.name == found[0]
+                )
+                if (loop := next(twins, None)) and loop.op in ("Loop", "Scan"):
+                    ends = {value.name for value in probes.open_first_trip(rewriter, loop)}
+        elif node.op != "If" or not _open_branches(rewriters, sides, feed):
+            break
+    return found
+
+
+def _open_branches(rewriters: list[Rewriter], sides: list[Sketches], feed: Feed) -> bool:
+    opened = False
+    for rewriter, sketches in zip(rewriters, sides, strict=True):
+        conditions = {
+            name: bool(x.all()) for name, x in feed.items() if getattr(x, "dtype", 0) == "?"
+        }
+        conditions |= {name: sketch.norm > 0 for name, sketch in sketches if sketch.dtype == "bool"}
+        opened = probes.open_branches(rewriter, conditions)
+    return opened

@@ -1,0 +1,67 @@
+"""Measures how far a model's outputs move for reasons that are no fault of any rewrite."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphopt.verify import probes
+from graphopt.verify.compare import Noise, Ruler
+from graphopt.verify.inputs.search import Sample
+from graphopt.verify.outcome import Outcome
+from graphopt.verify.settings import Settings
+from graphopt.verify.subject import Subject
+
+_TRIALS = 3
+
+
+def _jittered(item: Any, seed: int) -> Any:
+    if isinstance(item, dict):
+        return {key: _jittered(part, seed) for key, part in item.items()}
+    if isinstance(item, list | tuple):
+        return type(item)(_jittered(part, seed) for part in item)
+    return probes.jitter(item, seed) if isinstance(item, np.ndarray) else item
+
+
+def _spread(
+    subject: Subject, expected: Sequence[Outcome], again: Sequence[Outcome]
+) -> dict[str, float]:
+    ruler = Ruler((outcome.outputs for outcome in expected), subject.precision, Settings())
+    spread: dict[str, float] = defaultdict(float)
+    for old, new in zip(expected, again, strict=True):
+        for name, gap in () if new.error else ruler.gaps(old.outputs, new.outputs).items():
+            spread[name] = max(spread[name], gap.relative)
+    return spread
+
+
+def first_runs(subject: Subject, samples: Sequence[Sample]) -> list[Outcome]:
+    """Outcomes from a new process, in which a seeded generator starts afresh."""
+    subject.worker.stop()
+    return [subject.run(sample.feed) for sample in samples]
+
+
+def randomness(
+    subject: Subject, samples: Sequence[Sample], first: Sequence[Outcome]
+) -> dict[str, float]:
+    if not subject.may_be_random:
+        return defaultdict(float)
+    return _spread(subject, first, first_runs(subject, samples))
+
+
+def measure_noise(subject: Subject, samples: Sequence[Sample]) -> dict[str, Noise]:
+    expected = [sample.expected for sample in samples]
+    random = randomness(subject, samples, expected)
+    model = None if subject.is_script else subject.copy()
+    file = subject.save(model) if model and probes.jitter_weights(model, 0) else subject.file
+    outcomes = []
+    for trial in range(_TRIALS):
+        if subject.may_be_random:  # A generator that has moved on would pass for sensitivity.
+            subject.worker.stop()
+        outcomes += [subject.worker.run(file, _jittered(s.feed, trial)) for s in samples]
+    if file != subject.file:
+        subject.discard(file)
+    sensitive = _spread(subject, expected * _TRIALS, outcomes)
+    return {name: Noise(sensitive[name], random[name]) for name in (*sensitive, *random)}

@@ -1,0 +1,67 @@
+"""What one run of a model gave, in a form that crosses processes and goes into traces."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from graphopt.ir.storage import Array
+from graphopt.verify.sketch import Sketch
+
+#: Inputs by name: arrays, and for TorchScript also scalars, None and containers.
+Feed = dict[str, Any]
+#: Numbers, or a description that must be equal: a structure, printed text or an exception.
+Leaf = Array | str
+
+
+@dataclass
+class Outcome:
+    outputs: dict[str, Leaf] = field(default_factory=dict)
+    #: Why the model could not run. An exception that it raises on purpose is an output.
+    error: str = ""
+    timed_out: bool = False
+    seconds: float = 0.0
+    #: How many values were computed, where the engine can tell.
+    progress: int = 0
+    #: The branches and loop bodies that ran, if asked for.
+    blocks: frozenset[str] = frozenset()
+    #: Inner values in order of computation, if asked for.
+    sketches: list[tuple[str, Sketch]] = field(default_factory=list)
+
+
+def leaves(name: str, item: Any) -> Iterator[tuple[str, Leaf]]:
+    """A tensor is one leaf. Anything else is its structure, and then the numbers in it."""
+    if isinstance(item, np.ndarray):
+        yield name, item.astype(str) if item.dtype == object else item
+        return
+    parts: list[tuple[str, Array]] = []
+    yield f"{name} (structure)", _describe(name, item, parts)
+    yield from parts
+
+
+def _describe(name: str, item: Any, parts: list[tuple[str, Array]]) -> str:
+    if isinstance(item, np.ndarray | int | float | complex):
+        array = np.asarray(item)
+        parts.append((name, array.astype(str) if array.dtype == object else array))
+        return "Tensor" if isinstance(item, np.ndarray) else type(item).__name__
+    if isinstance(item, dict):
+        entries = (f"{k!r}: {_describe(f'{name}[{k!r}]', v, parts)}" for k, v in item.items())
+        return "{" + ", ".join(entries) + "}"
+    if isinstance(item, list | tuple):
+        inner = ", ".join(_describe(f"{name}[{k}]", v, parts) for k, v in enumerate(item))
+        return f"[{inner}]" if isinstance(item, list) else f"({inner})"
+    return repr(item)
+
+
+def feed_text(feed: Feed) -> str:
+    """The shapes of a feed, and the values of its scalars."""
+
+    def one(item: Any) -> str:
+        if isinstance(item, np.ndarray):
+            return str(list(item.shape)).replace(" ", "") if item.ndim else f"{item!s}"
+        return f"({len(item)} items)" if isinstance(item, list | tuple | dict) else repr(item)
+
+    return " ".join(f"{name}={one(item)}" for name, item in feed.items()) or "no inputs"

@@ -1,0 +1,77 @@
+"""Runs models in a worker process, under a time limit."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from graphopt.errors import GraphoptError
+from graphopt.verify.outcome import Feed, Outcome
+
+#: Loading a large model may take longer than running it.
+_LOAD_SECONDS = 600.0
+
+
+class Worker:
+    def __init__(self, dialect: str, libraries: tuple[Path, ...], seconds: float) -> None:
+        self.dialect, self.seconds = dialect, seconds
+        self.libraries = tuple(str(path.absolute()) for path in libraries)
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> subprocess.Popen[bytes]:
+        if self.process is None:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "graphopt.verify.worker"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            )
+        return self.process
+
+    def stop(self) -> None:
+        if (process := self.process) is not None:
+            self.process = None
+            process.kill()
+            with suppress(OSError):
+                process.__exit__(None, None, None)
+
+    def load(self, path: Path) -> Outcome:
+        return self._ask(path, None, max(self.seconds, _LOAD_SECONDS))
+
+    def run(self, path: Path, feed: Feed, inner: bool = False) -> Outcome:
+        """With `inner`, the outcome has sketches of values in place of outputs."""
+        loaded = self.load(path)
+        return loaded if loaded.error else self._ask(path, (feed, inner), self.seconds)
+
+    def _ask(self, path: Path, run: tuple[Feed, bool] | None, seconds: float) -> Outcome:
+        process, late = self.start(), threading.Event()
+        assert process.stdin is not None and process.stdout is not None
+
+        def give_up() -> None:
+            late.set()
+            process.kill()
+
+        timer = threading.Timer(seconds, give_up)
+        timer.start()
+        try:
+            pickle.dump(((self.dialect, str(path.absolute()), self.libraries), run), process.stdin)
+            process.stdin.flush()
+            answer: Outcome | GraphoptError = pickle.load(process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            status = process.wait()
+            self.stop()
+            if late.is_set():
+                why = f"it did not finish within the time limit of {seconds:g} s (--timeout)"
+                return Outcome(error=why, timed_out=True)
+            return Outcome(error=f"the runtime crashed (status {status})")
+        finally:
+            timer.cancel()
+        if isinstance(answer, GraphoptError):
+            raise answer
+        return answer

@@ -1,0 +1,37 @@
+"""The result of holding a model to another, or to a trace."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from graphopt.verify.compare import INCONCLUSIVE, MISMATCH, OK, OutputResult
+from graphopt.verify.locate import Divergence
+
+
+@dataclass(frozen=True)
+class Verification:
+    #: A model or a trace.
+    reference: Path
+    model: Path
+    #: `ok`, `mismatch` or `inconclusive`.
+    verdict: str
+    reason: str
+    #: For a mismatch: `external`, `constant` or `internal`.
+    kind: str = ""
+    interface: tuple[str, ...] = ()
+    #: The shapes of each input set.
+    input_sets: tuple[str, ...] = ()
+    outputs: tuple[OutputResult, ...] = ()
+    divergence: Divergence | None = None
+    #: Branches and loop bodies that no input set reached.
+    never_ran: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return self.verdict == OK
+
+    @property
+    def exit_code(self) -> int:
+        return {OK: 0, MISMATCH: 1, INCONCLUSIVE: 2}[self.verdict]

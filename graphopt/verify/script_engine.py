@@ -1,0 +1,99 @@
+"""Runs a TorchScript graph, and gathers all that its caller could observe."""
+
+from __future__ import annotations
+
+import io
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphopt.errors import GraphoptError, InvalidModelError
+from graphopt.formats import files
+from graphopt.ir.graph import Value
+from graphopt.ir.script_flow import RAISE
+from graphopt.ir.types import DType, TensorType
+from graphopt.verify.outcome import Feed, Outcome, leaves
+from graphopt.verify.script_interpreter import RunError, run_script
+from graphopt.verify.sketch import MAX_REPEATS, sketch
+from graphopt.verify.torch_bridge import load_torch
+
+RAISED = "exception"
+
+
+def _mapped(item: Any, convert: Callable[[Any], Any]) -> Any:
+    if isinstance(item, dict):
+        return {key: _mapped(part, convert) for key, part in item.items()}
+    if isinstance(item, list | tuple):
+        return type(item)(_mapped(part, convert) for part in item)
+    return convert(item)
+
+
+class ScriptEngine:
+    def __init__(self, path: Path, libraries: tuple[str, ...]) -> None:
+        self.torch, self.model = load_torch(), files.load(path)
+        warnings.simplefilter("ignore")
+        for library in libraries:
+            try:
+                self.torch.ops.load_library(library)
+            except OSError as error:
+                raise GraphoptError(f"{library}: cannot be loaded: {error}") from error
+
+    def _argument(self, value: Value, item: Any) -> Any:
+        torch = self.torch
+        item = _mapped(item, lambda x: torch.tensor(x) if isinstance(x, np.ndarray) else x)
+        if isinstance(value.type, TensorType) and value.type.dtype is not DType.UNDEFINED:
+            return item.to(getattr(torch, str(value.type.dtype)))
+        return item
+
+    def _plain(self, item: Any) -> Any:
+        if not isinstance(item, self.torch.Tensor):
+            return item if item is None or isinstance(item, int | float | complex) else str(item)
+        if (
+            item.dtype.is_floating_point
+            and item.dtype.itemsize < 4
+            and item.dtype != self.torch.half
+        ):
+            item = item.float()
+        return item.to_dense().numpy(force=True).copy()
+
+    def __call__(self, feed: Feed, inner: bool) -> Outcome:
+        inputs = self.model.graph.inputs
+        arguments = [self._argument(*pair) for pair in zip(inputs, feed.values(), strict=True)]
+        outcome, printed = Outcome(), io.StringIO()
+        blocks: set[str] = set()
+        repeats: Counter[Value] = Counter()
+
+        def on_value(value: Value, content: Any) -> None:
+            outcome.progress += 1
+            if inner and repeats[value] < MAX_REPEATS:
+                repeats[value] += 1
+                if isinstance(plain := self._plain(content), np.ndarray | int | float):
+                    outcome.sketches.append((value.name, sketch(np.asarray(plain))))
+
+        self.torch.manual_seed(0)
+        found: list[tuple[str, Any]] = []
+        try:
+            with redirect_stdout(printed):
+                results = run_script(self.model, arguments, on_value, lambda b: blocks.add(b.path))
+            found += ((f"result {k}", result) for k, result in enumerate(results))
+        except InvalidModelError as error:
+            outcome.error = str(error)
+        except RunError as error:
+            if error.node.op == RAISE:
+                outcome.outputs[RAISED] = error.reason
+            else:
+                outcome.error = str(error)
+        for k, (given, argument) in enumerate(zip(feed.values(), arguments, strict=True)):
+            if isinstance(given, np.ndarray | list | tuple | dict):
+                found.append((f"input {k} afterwards", argument))
+        for name, item in found:
+            outcome.outputs.update(leaves(name, _mapped(item, self._plain)))
+        if printed.getvalue():
+            outcome.outputs["printed text"] = printed.getvalue()
+        outcome.blocks = frozenset(blocks)
+        return outcome

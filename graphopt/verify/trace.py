@@ -1,0 +1,211 @@
+"""The trace file: a zip of `trace.json` and NumPy arrays, none of them pickled."""
+
+from __future__ import annotations
+
+import io
+import json
+import zipfile
+import zlib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphopt.analysis.interface import Interface, Port
+from graphopt.errors import ReadError
+from graphopt.formats.atomic import write_file
+from graphopt.formats.sniff import LFS_REMEDY, is_lfs_pointer
+from graphopt.ir.storage import Array
+from graphopt.ir.types import DType, NamedType, TensorType, Type
+from graphopt.verify.compare import COARSENESS, Noise
+from graphopt.verify.inputs.search import Sample
+from graphopt.verify.outcome import Outcome
+from graphopt.verify.outline import Constant, Definition, Outline
+from graphopt.verify.sketch import Sketch
+
+FORMAT, VERSION = "graphopt.trace", 1
+#: What a trace may unpack to.
+MAX_BYTES = 1 << 32
+_INDEX = "trace.json"
+_DAMAGE = (LookupError, TypeError, ValueError, AttributeError, RecursionError, ArithmeticError)
+_BAD_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
+
+
+@dataclass
+class Trace:
+    dialect: str
+    interface: Interface
+    precision: DType
+    outline: Outline
+    #: Their outcomes hold both outputs and sketches.
+    samples: list[Sample]
+    noise: dict[str, Noise]
+    never_ran: tuple[str, ...]
+
+
+def write_trace(trace: Trace, target: Path) -> int:
+    """Returns the file's size. The same trace always gives the same bytes."""
+    arrays: list[Array] = []
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "dialect": trace.dialect,
+        "inputs": [[p.name, _encode_type(p.type), p.optional] for p in trace.interface.inputs],
+        "outputs": [[p.name, _encode_type(p.type), False] for p in trace.interface.outputs],
+        "precision": str(trace.precision),
+        "outline": asdict(trace.outline),
+        "noise": {name: [n.sensitivity, n.randomness] for name, n in trace.noise.items()},
+        "never_ran": trace.never_ran,
+        "runs": [
+            {
+                "inputs": _encode(sample.feed, arrays),
+                "outputs": _encode(sample.expected.outputs, arrays),
+                "sketches": sample.expected.sketches,
+            }
+            for sample in trace.samples
+        ],
+    }
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_INDEX), json.dumps(document), zipfile.ZIP_DEFLATED)
+        for k, array in enumerate(arrays):
+            member = io.BytesIO()
+            np.save(member, array, allow_pickle=False)
+            archive.writestr(
+                zipfile.ZipInfo(f"{k}.npy"), member.getvalue(), zipfile.ZIP_DEFLATED, 1
+            )
+    write_file(target, [buffer.getbuffer()])
+    return buffer.tell()
+
+
+def read_trace(path: Path) -> Trace:
+    try:
+        with path.open("rb") as file:
+            if is_lfs_pointer(file.read(64)):
+                raise ReadError(f"{path}: this is {LFS_REMEDY}")
+            with zipfile.ZipFile(file) as archive:
+                return _read(archive, path)
+    except OSError as error:
+        raise ReadError(f"{path}: {error.strerror or 'the trace is damaged'}.") from error
+    except (*_BAD_ZIP, *_DAMAGE) as error:
+        raise ReadError(
+            f"{path}: this is not a trace, or it is damaged. 'graphopt record' makes one."
+        ) from error
+
+
+def _read(archive: zipfile.ZipFile, path: Path) -> Trace:
+    if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+        raise ReadError(f"{path}: a trace may unpack to {MAX_BYTES >> 30} GiB at most.")
+    document = json.loads(archive.read(_INDEX))
+    if document["format"] != FORMAT:
+        raise ValueError
+    if document["version"] != VERSION:
+        raise ReadError(
+            f"{path}: this graphopt reads traces of version {VERSION}, not "
+            f"{document['version']}. A newer trace needs a newer graphopt."
+        )
+    ports = (
+        tuple(
+            Port(_text(name), _decode_type(type), bool(opt)) for name, type, opt in document[side]
+        )
+        for side in ("inputs", "outputs")
+    )
+    stored, precision = document["outline"], DType[document["precision"].upper()]
+    outline = Outline(
+        {name: Constant(*map(_text, entry)) for name, entry in stored["constants"].items()},
+        {
+            name: Definition(_text(op), tuple(map(_text, operands)), _text(text), _text(digest))
+            for name, (op, operands, text, digest) in stored["definitions"].items()
+        },
+        _text(stored["digest"]),
+        {domain: int(version) for domain, version in stored["opsets"].items()},
+    )
+    samples = [_decode_run(run, archive) for run in document["runs"]]
+    if not samples or precision not in COARSENESS:
+        raise ValueError
+    return Trace(
+        _text(document["dialect"]),
+        Interface(next(ports), next(ports), document["dialect"] == "torchscript"),
+        precision,
+        outline,
+        samples,
+        {name: Noise(*map(float, pair)) for name, pair in document["noise"].items()},
+        tuple(map(_text, document["never_ran"])),
+    )
+
+
+def _text(item: object) -> str:
+    if not isinstance(item, str):
+        raise TypeError
+    return item
+
+
+def _decode_run(run: dict[str, Any], archive: zipfile.ZipFile) -> Sample:
+    feed, outputs = (_decode(run[side], archive) for side in ("inputs", "outputs"))
+    if not all(isinstance(leaf, np.ndarray | str) for leaf in outputs.values()):
+        raise TypeError
+    sketches = [
+        (
+            _text(name),
+            Sketch(
+                _text(dtype),
+                tuple(map(int, shape)),
+                float(norm),
+                (float(a), float(b), float(c), float(d)),
+            ),
+        )
+        for name, (dtype, shape, norm, (a, b, c, d)) in run["sketches"]
+    ]
+    outcome = Outcome({_text(name): leaf for name, leaf in outputs.items()}, sketches=sketches)
+    return Sample({_text(name): item for name, item in feed.items()}, outcome)
+
+
+def _encode(item: Any, arrays: list[Array]) -> Any:
+    if isinstance(item, np.ndarray):
+        arrays.append(item)
+        return {"array": len(arrays) - 1}
+    if isinstance(item, dict):
+        return {"dict": [[key, _encode(part, arrays)] for key, part in item.items()]}
+    if isinstance(item, list | tuple):
+        return {type(item).__name__: [_encode(part, arrays) for part in item]}
+    return {"complex": [item.real, item.imag]} if isinstance(item, complex) else item
+
+
+def _decode(item: Any, archive: zipfile.ZipFile) -> Any:
+    if not isinstance(item, dict):
+        return item
+    ((tag, body),) = item.items()
+    if tag == "array":
+        return _array(archive.read(f"{body}.npy"))
+    if tag == "dict":
+        return {key: _decode(part, archive) for key, part in body}
+    if tag == "complex":
+        return complex(*body)
+    return {"list": list, "tuple": tuple}[tag](_decode(part, archive) for part in body)
+
+
+def _array(data: bytes) -> Array:
+    """The header's shape is not trusted with an allocation."""
+    stream = io.BytesIO(data)
+    np.lib.format.read_magic(stream)
+    shape, column_major, dtype = np.lib.format.read_array_header_1_0(stream)
+    if dtype.kind not in "biufcU":
+        raise TypeError
+    flat = np.frombuffer(data, dtype, offset=stream.tell())
+    return flat.reshape(shape, order="F" if column_major else "C").copy()
+
+
+def _encode_type(type: Type | None) -> Any:
+    if isinstance(type, TensorType):
+        return {"dtype": str(type.dtype), "shape": type.shape}
+    return type and {"name": type.name, "parts": [_encode_type(part) for part in type.parts]}
+
+
+def _decode_type(item: Any) -> Type | None:
+    if item is None:
+        return None
+    if "dtype" in item:
+        shape = None if item["shape"] is None else tuple(item["shape"])
+        return TensorType(DType[item["dtype"].upper()], shape)
+    return NamedType(_text(item["name"]), tuple(filter(None, map(_decode_type, item["parts"]))))
