@@ -155,7 +155,10 @@ class Node:
         if self.name:
             return f"{self.op} '{self.name}'"
         made = next((value.name for value in self.outputs if value.name), None)
-        return f"{self.op} (making '{made}')" if made else self.op
+        if made:
+            return f"{self.op} (making '{made}')"
+        read = next((value.name for value in self.inputs if value and not value.literal), None)
+        return f"{self.op} (reading '{read}')" if read else self.op
 
     def input(self, position: int) -> Value | None:
         """An operand, or None if it is omitted."""

@@ -155,7 +155,9 @@ def judge(name: str, found: Gap, noise: Noise, settings: Settings) -> OutputResu
 
 
 def _share(relative: float) -> str:
-    return f"{relative:.2g} of its range" if relative < math.inf else "more than a matter of degree"
+    if relative == math.inf:
+        return "its shape, or by NaNs"
+    return f"{relative:,.0%} of its range" if relative >= 0.02 else f"{relative:.1e} of its range"
 
 
 def judge_all(
