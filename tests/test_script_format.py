@@ -158,8 +158,8 @@ def test_a_file_saved_on_windows_reads_like_a_clean_one(encoding, tmp_path):
     ("text", "message"),
     [
         ('{"format": "graph', "1:12: this is not valid JSON: the file is truncated"),
-        ("[NaN]", "NaN is not allowed"),
-        ('{"a": 1, "a": 2}', "'a' is given twice"),
+        ('{"format": "graphopt.torchscript", "a": NaN}', "NaN is not allowed"),
+        ('{"format": "graphopt.torchscript", "a": 1, "a": 2}', "'a' is given twice"),
         ("[" * 5000, "too deeply nested"),
     ],
     ids=["cut", "nan", "twice", "deep"],

@@ -13,12 +13,18 @@ from graphopt.formats.json_text import parse_json
 from graphopt.formats.onnx.load import load_binary
 from graphopt.formats.onnx.save import BinaryOutput
 from graphopt.formats.onnx.textual import TextOutput, load_text
-from graphopt.formats.sniff import LFS_REMEDY, is_lfs_pointer, mentions_a_graph
+from graphopt.formats.sniff import (
+    LFS_REMEDY,
+    is_lfs_pointer,
+    json_ends,
+    mentions_a_graph,
+    mentions_layers,
+)
 from graphopt.ir.model import Model
 from graphopt.ir.storage import FileSpan, SourceFile
 
 _TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
-_MODEL_SUFFIXES = (".onnx", *_TEXT_SUFFIXES)
+_MODEL_SUFFIXES = (".onnx", ".keras", *_TEXT_SUFFIXES)
 _FAULTS_SHOWN = 10
 
 
@@ -46,6 +52,10 @@ def load(path: Path) -> Model:
         raise ReadError(f"{path}: this is {LFS_REMEDY}")
     if path.suffix.lower() == ".json":
         return _load_json(file)
+    if path.suffix.lower() == ".keras":
+        from graphopt.formats.keras.archive import load_archive
+
+        return load_archive(file)
     return load_text(file) if is_text(path) else load_binary(file)
 
 
@@ -55,10 +65,22 @@ def is_text(path: Path) -> bool:
 
 
 def _load_json(file: SourceFile) -> Model:
+    from graphopt.formats.keras.reader import is_topology, read_topology
     from graphopt.formats.torchscript.reader import read_document
 
-    document = parse_json(bytes(FileSpan(file, 0, file.status.st_size).read()), file.path)
-    model = read_document(document, file.path)
+    data = bytes(FileSpan(file, 0, file.status.st_size).read())
+    # Keras writes NaN and Infinity, which a TorchScript graph may not hold.
+    marked = mentions_a_graph(data)
+    document = parse_json(data, file.path, strict=marked)
+    if is_topology(document):
+        model = read_topology(document, file.path)
+    elif marked or (isinstance(document, dict) and {"nodes", "outputs"} <= document.keys()):
+        model = read_document(document if marked else parse_json(data, file.path), file.path)
+    else:
+        raise ReadError(
+            f"{file.path}: this JSON file is no model of a known kind. Name a Keras config, "
+            'a TensorFlow.js model.json, or a graph with "format": "graphopt.torchscript".'
+        )
     model.size = file.status.st_size
     return model
 
@@ -76,6 +98,15 @@ def require_intact(model: Model, name: object) -> None:
         raise ReadError(f"{name}: {defect_summary(model)}")
 
 
+def require_writable(model: Model, name: object) -> None:
+    if model.dialect.name == "keras":
+        raise WriteError(
+            f"{name}: a Keras or TensorFlow.js topology cannot be optimized or written, because "
+            "graphopt reads neither its weights nor its layers' code. Export the model to ONNX "
+            "and optimize that; check-cycles, lint, inspect and diff work on this file."
+        )
+
+
 def same_entry(a: Path, b: Path) -> bool:
     """Whether replacing `b` replaces the file that is read through `a`."""
     if not (os.path.lexists(a) and os.path.lexists(b)):
@@ -86,6 +117,7 @@ def same_entry(a: Path, b: Path) -> bool:
 
 def prepare(model: Model, source: Path, target: Path, external: bool | None = None) -> Output:
     """Encode a model, read from `source`, in the format that the target's suffix names."""
+    require_writable(model, source)
     if any(same_entry(file.path, target) for file in model.data_files):
         raise WriteError(f"{target}: this file holds the input's weights. Name another.")
     suffix = target.suffix.lower()
@@ -95,8 +127,9 @@ def prepare(model: Model, source: Path, target: Path, external: bool | None = No
         if suffix in _MODEL_SUFFIXES or external:
             raise WriteError(f"{target}: a TorchScript graph is written as one .json file.")
         return ScriptOutput(model, target)
-    if suffix == ".json":
-        raise WriteError(f"{target}: an ONNX model is written as .onnx or .onnxtxt, not as JSON.")
+    if suffix in (".json", ".keras"):
+        kind = "JSON" if suffix == ".json" else "a Keras archive"
+        raise WriteError(f"{target}: an ONNX model is written as .onnx or .onnxtxt, not as {kind}.")
     if suffix not in _TEXT_SUFFIXES:
         return BinaryOutput(model, target, external, same_entry(source, target))
     if external:
@@ -121,7 +154,23 @@ def _search(top: Path) -> Iterator[Path]:
 
 def _is_model(path: Path) -> bool:
     suffix = path.suffix.lower()
-    return suffix in _MODEL_SUFFIXES or (suffix == ".json" and mentions_a_graph(path))
+    return suffix in _MODEL_SUFFIXES or (suffix == ".json" and _is_json_model(path))
+
+
+def _is_json_model(path: Path) -> bool:
+    """Only a file whose ends speak of layers is parsed, since other JSON may be huge."""
+    from graphopt.formats.keras.reader import is_graph_model, is_topology
+
+    ends = json_ends(path)
+    if mentions_a_graph(ends):
+        return True
+    if not mentions_layers(ends):
+        return False
+    try:
+        document = parse_json(path.read_bytes(), path, strict=False)
+    except (OSError, ReadError):
+        return True  # A damaged model must be reported.
+    return is_topology(document) and not is_graph_model(document)
 
 
 def _passed_over(folder: Path) -> bool:

@@ -22,21 +22,34 @@ _SIGNATURES = {
 }
 _FLATBUFFERS = {b"ORTM": "an ONNX Runtime (.ort) model", b"TFL3": "a TensorFlow Lite model"}
 _GRAPH_MARK = re.compile(rb'"format"\s*:\s*"graphopt\.torchscript"')
+_LAYERS_MARK = re.compile(
+    rb'"class_name"\s*:\s*"(Sequential|Functional|Model|InputLayer)"|"inbound_nodes"|"layers-model"'
+)
 _WINDOW = 1 << 16
 
 
-def mentions_a_graph(path: Path) -> bool:
-    """Whether a JSON file is meant to be a model, judged by its two ends."""
+def json_ends(path: Path) -> bytes:
+    """The two ends of a file, which is where JSON says what it is. Empty if it cannot be read."""
     if not path.is_file():
-        return False
+        return b""
     try:
         with path.open("rb") as file:
             ends = file.read(_WINDOW)
             file.seek(max(path.stat().st_size - _WINDOW, len(ends)))
             ends += file.read()
     except OSError:
-        return False
-    return bool(_GRAPH_MARK.search(ends.replace(b"\0", b"")))
+        return b""
+    return ends
+
+
+def mentions_a_graph(text: bytes) -> bool:
+    """Whether JSON text is meant to be a TorchScript graph."""
+    return bool(_GRAPH_MARK.search(text.replace(b"\0", b"")))
+
+
+def mentions_layers(text: bytes) -> bool:
+    """Whether JSON text may be a Keras or TensorFlow.js topology."""
+    return bool(_LAYERS_MARK.search(text.replace(b"\0", b"")))
 
 
 def is_lfs_pointer(start: bytes) -> bool:

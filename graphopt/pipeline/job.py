@@ -34,6 +34,7 @@ class Job:
         start = time.perf_counter()
         progress("reading")
         model = files.load(self.source)
+        files.require_writable(model, self.source)
         files.require_intact(model, self.source)
         if self.write:
             check_target(self.target)

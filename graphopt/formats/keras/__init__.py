@@ -1,0 +1,1 @@
+"""Keras and TensorFlow.js topologies, which are read but never written."""
