@@ -15,7 +15,7 @@ from graphopt.errors import (
 )
 
 if TYPE_CHECKING:
-    from graphopt.api import check_cycles, optimize, optimize_file, verify_models
+    from graphopt.api import check_cycles, lint_files, optimize, optimize_file, verify_models
 
 __version__ = "0.1.0"
 
@@ -27,6 +27,7 @@ __all__ = [
     "ReadError",
     "WriteError",
     "check_cycles",
+    "lint_files",
     "optimize",
     "optimize_file",
     "verify_models",

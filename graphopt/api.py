@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from graphopt.errors import ReadError
 from graphopt.formats.files import require_intact
 from graphopt.formats.onnx.load import from_proto
 from graphopt.formats.onnx.save import to_proto
@@ -19,6 +20,7 @@ from graphopt.pipeline.runner import Runner
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+    from graphopt.lint.findings import LintReport
     from graphopt.verify.result import Verification
 
 AnyPath = str | os.PathLike[str]
@@ -71,3 +73,21 @@ def verify_models(
 
     settings = Settings(tuple(map(Path, inputs)), rtol=rtol, atol=atol, timeout=timeout)
     return verify_files(Path(original), Path(model), settings)
+
+
+def lint_files(paths: AnyPath | Iterable[AnyPath], policy: AnyPath | None = None) -> LintReport:
+    """Lint model files and the models in folders. `policy` is a YAML file; none is looked for."""
+    from graphopt.formats.files import find_models
+    from graphopt.lint.baseline import apply_baseline, read_baseline
+    from graphopt.lint.findings import LintReport
+    from graphopt.lint.linter import lint_file
+    from graphopt.lint.policy import load_policy
+
+    settings = load_policy(None if policy is None else Path(policy))
+    models = find_models(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))
+    if not models:
+        raise ReadError("no model was found.")
+    report = LintReport(tuple(lint_file(path, settings) for path in models), settings.fail_on)
+    if settings.baseline is None:
+        return report
+    return apply_baseline(report, read_baseline(settings.baseline), settings.baseline.parent)

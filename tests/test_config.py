@@ -11,6 +11,7 @@ from graphopt.pipeline.config import Repeat, Step
 from graphopt.pipeline.loader import PRESETS, load_config
 
 EXAMPLES = sorted((Path(__file__).parent.parent / "configs").glob("*.yaml"))
+EXAMPLES = [path for path in EXAMPLES if "lint" not in path.name]
 WASTEFUL = "g (float[2] x) => (float[2] y) { dead = Neg(x)  t = Identity(x)  y = Relu(t) }"
 
 

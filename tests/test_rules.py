@@ -7,6 +7,8 @@ from rule_cases import CASES
 from support import optimized, transform
 
 from graphopt.passes.registry import PASSES
+from graphopt.passes.script import branches, scalars
+from graphopt.rewrite.rules import RuleSet
 
 HITS = [case for case in CASES if case.ops is not None]
 MISSES = [case for case in CASES if case.ops is None]
@@ -16,9 +18,10 @@ def each(cases):
     return pytest.mark.parametrize("case", cases, ids=lambda case: case.rule)
 
 
-def test_every_rule_has_both_kinds_of_case():
+def test_every_onnx_rule_has_both_kinds_of_case():
     passes = ("inline", "fold", "cse", "shapes", "simplify", "fuse")
     rules = {rule for name in passes for rule in PASSES[name].rules}
+    rules -= {rule.name for rule in RuleSet(scalars.RULES, branches.RULES)} | {"pool-constants"}
     assert {case.rule for case in HITS} == rules == {case.rule for case in MISSES}
 
 

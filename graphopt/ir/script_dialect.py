@@ -79,7 +79,7 @@ def is_mutable(type: Type | None) -> bool:
     return type.name not in _IMMUTABLE
 
 
-def _accepts(slot: Slot, type: Type | None) -> bool:
+def accepts(slot: Slot, type: Type | None) -> bool:
     kinds = {"Tensor" if isinstance(t, TensorType) else t.name for t in alternatives(type)}
     if slot.kind == "Any" or kinds & {"Any", "NoneType"}:
         return True
@@ -117,7 +117,7 @@ class ScriptDialect(Dialect):
             and len(signature.arguments) <= len(types)
             and (signature.variadic or len(signature.arguments) == len(types))
         }
-        typed = [s for s in counted if all(map(_accepts, s.arguments, types))]
+        typed = [s for s in counted if all(map(accepts, s.arguments, types))]
         return tuple(typed or counted)
 
     def is_opaque(self, node: Node) -> bool:

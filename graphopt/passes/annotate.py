@@ -39,26 +39,12 @@ def run(context: Context) -> None:
             if key not in types:
                 shape = tuple(s if isinstance(s, int) else names.get(s) for s in fact.shape)
                 types[key] = TensorType(fact.dtype, shape)
-            if not _contradicts(value, fact):
+            if not fact.contradicts(value.type):
                 context.rewriter.annotate(value, _merged(value, types[key]))
             elif "correct-annotation" not in context.skip:
                 detail = f"'{value.name}' was declared {value.type}, but is {types[key]}"
                 context.rewriter.declare(value, types[key])
                 context.rewriter.commit("correct-annotation", block, detail)
-
-
-def _contradicts(value: Value, fact: Fact) -> bool:
-    if not isinstance(value.type, TensorType) or value.type.shape is None or fact.shape is None:
-        return False
-    return len(value.type.shape) != len(fact.shape) or any(
-        isinstance(declared, int) and declared >= 0 and size != declared and _is_certain(size)
-        for declared, size in zip(value.type.shape, fact.shape, strict=True)
-    )
-
-
-def _is_certain(size: Dim) -> bool:
-    """Whether a size is known to be something else than any other number."""
-    return isinstance(size, int) or (size.symbol is not None and size.symbol.kind == "input")
 
 
 def _merged(value: Value, inferred: TensorType) -> TensorType:

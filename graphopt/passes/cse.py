@@ -10,10 +10,11 @@ between them, or if the caller would get one object where it got two.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable
 from typing import Any
 
 from graphopt.analysis.memory import Memory
+from graphopt.analysis.weights import equal_groups
 from graphopt.ir.graph import Block, Graph, Node, Value
 from graphopt.ir.onnx_dialect import COMMUTATIVE, QUANTIZATION
 from graphopt.ir.script_flow import CONSTANT, UNINITIALIZED
@@ -41,15 +42,6 @@ def run(context: Context) -> None:
             _Merger(context, memory).block(graph)
 
 
-def _alike(groups: Iterable[list[Value]], key: Callable[[Any], Hashable]) -> list[list[Value]]:
-    """Split groups by a property of their tensors, dropping those that are left with one member."""
-    parts: dict[Hashable, list[Value]] = {}
-    for number, group in enumerate(groups):
-        for value in group:
-            parts.setdefault((number, key(value.tensor)), []).append(value)
-    return [part for part in parts.values() if len(part) > 1]
-
-
 def _merge_constants(graph: Graph, context: Context) -> None:
     model, rewriter = context.model, context.rewriter
     # Small ones stay in their own block, the only place where shape inference looks for them.
@@ -64,10 +56,8 @@ def _merge_constants(graph: Graph, context: Context) -> None:
                 place = (block, bytes(tensor.storage.read())) if tensor.nbytes <= SMALL else None
                 kinds.setdefault((tensor.dtype, tensor.shape, place), []).append(value)
     groups = [group for key, group in kinds.items() if len(group) > 1 and key[2]]
-    large = [group for key, group in kinds.items() if len(group) > 1 and not key[2]]
-    large = _alike(large, lambda tensor: tensor.storage.head(tensor.dtype.bits // 8))
-    large = _alike(large, lambda tensor: tensor.storage.head(SMALL))
-    for first, *others in groups + _alike(large, Tensor.digest):
+    large = (value for key, group in kinds.items() if not key[2] for value in group)
+    for first, *others in groups + equal_groups(large, lambda value: value.tensor):
         for other in others:
             assert first.block is not None and other.block is not None
             around = other.block.lineage()

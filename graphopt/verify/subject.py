@@ -86,7 +86,11 @@ class Subject:
     @cached_property
     def complaint(self) -> str:
         """What ONNX's checker has against the model, which a runtime may run all the same."""
-        return "" if self.is_script else checker.complaint(checker.skeleton(self.file, text=False))
+        return (
+            ""
+            if self.is_script
+            else checker.complaint(checker.skeleton(self.file, text=False).proto)
+        )
 
     @cached_property
     def blocks(self) -> list[str]:

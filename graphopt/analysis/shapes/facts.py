@@ -12,7 +12,7 @@ from graphopt.ir.dims import Dim, Poly, Shape
 from graphopt.ir.graph import Node
 from graphopt.ir.storage import Array
 from graphopt.ir.tensor import Tensor, numpy_dtype
-from graphopt.ir.types import NATIVE, DType
+from graphopt.ir.types import NATIVE, DType, TensorType, Type
 
 T = TypeVar("T")
 
@@ -44,6 +44,11 @@ class Fact(NamedTuple):
         return self.shape  # type: ignore[return-value]
 
     @property
+    def type(self) -> TensorType:
+        shape = tuple(dim if isinstance(dim, int) else str(dim) for dim in self.shape or ())
+        return TensorType(self.dtype, None if self.shape is None else shape)
+
+    @property
     def is_known(self) -> bool:
         """Whether every element is known, as a number or in terms of sizes."""
         return self.items is not None and None not in self.items
@@ -52,9 +57,23 @@ class Fact(NamedTuple):
     def is_static(self) -> bool:
         return self.items is not None and all(isinstance(x, int | float) for x in self.items)
 
+    def contradicts(self, declared: Type | None) -> bool:
+        """Whether a declared shape is wrong for some input that the model accepts."""
+        if not isinstance(declared, TensorType) or declared.shape is None or self.shape is None:
+            return False
+        return len(declared.shape) != len(self.shape) or any(
+            isinstance(stated, int) and 0 <= stated != size and _is_certain(size)
+            for stated, size in zip(declared.shape, self.shape, strict=True)
+        )
+
     def array(self) -> Array:
         assert self.static_shape is not None
         return np.array(self.items, numpy_dtype(self.dtype)).reshape(self.static_shape)
+
+
+def _is_certain(size: Dim) -> bool:
+    """Whether a size is known to be something else than any other number."""
+    return isinstance(size, int) or (size.symbol is not None and size.symbol.kind == "input")
 
 
 UNKNOWN = Fact()

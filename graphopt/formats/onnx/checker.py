@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from graphopt.formats.onnx.protos import pb
 from graphopt.formats.onnx.textual import parse_file
@@ -17,9 +18,16 @@ _READABLE_BYTES = 1 << 14
 _ELSEWHERE = "#"
 
 
-def skeleton(path: Path, text: bool) -> pb.ModelProto:
-    """The model with its large tensors marked as external. It must have loaded before."""
-    file = SourceFile(path)
+class Skeleton(NamedTuple):
+    #: The model with its large tensors marked as external.
+    proto: pb.ModelProto
+    #: Where the file itself has external data.
+    locations: list[str]
+
+
+def skeleton(path: Path, text: bool) -> Skeleton:
+    """The file must have loaded before."""
+    file, locations = SourceFile(path), set()
     if text:
         proto, tokens = parse_file(file), Tokens()
     else:
@@ -39,8 +47,9 @@ def skeleton(path: Path, text: bool) -> pb.ModelProto:
                     tensor.external_data.add(key="location", value=_ELSEWHERE)
             for entry in tensor.external_data:
                 if entry.key == "location":
+                    locations.add(entry.value)
                     entry.value = _ELSEWHERE
-    return proto
+    return Skeleton(proto, sorted(map(str, locations - {_ELSEWHERE})))
 
 
 def _tensors(body: pb.GraphProto | pb.FunctionProto) -> Iterator[tuple[pb.TensorProto, bool]]:
@@ -72,4 +81,17 @@ def complaint(proto: pb.ModelProto) -> str:
         IndexError,
     ) as error:
         return " ".join(str(error).split()) or type(error).__name__
+    return ""
+
+
+def node_complaint(node: pb.NodeProto, opsets: dict[str, int]) -> str:
+    """What the checker has against one node by itself."""
+    import onnx.checker
+
+    context = onnx.checker.C.CheckerContext()
+    context.ir_version, context.opset_imports = onnx.IR_VERSION, opsets
+    try:
+        onnx.checker.check_node(node, context)
+    except onnx.checker.ValidationError as error:
+        return " ".join(str(error).split())
     return ""

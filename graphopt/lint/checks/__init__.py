@@ -1,0 +1,1 @@
+"""Each check is a function from a `Subject` to findings."""

@@ -1,0 +1,60 @@
+"""What makes a valid ONNX file awkward to ship."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from graphopt.ir.types import TensorType
+from graphopt.lint.checks.subject import Subject
+from graphopt.lint.findings import Finding, finding
+
+_LOCAL_PATH = re.compile(
+    r"""(?:^|(?<=[\s"'=(,:\[])|(?<=file://))"""
+    r"""(?:/(?:home|Users|root|tmp|mnt|media|opt|usr|var|private|workspace|content|kaggle)/"""
+    r"""|[A-Za-z]:(?:\\|/(?!/))|/(?=[^\s"']+\.(?:py|ipynb|pt|pth|ckpt|h5)\b)(?!/))[^\s"',()]+"""
+)
+
+
+def interface(subject: Subject) -> Iterator[Finding]:
+    graph = subject.model.graph
+    for value in dict.fromkeys((*graph.inputs, *graph.outputs)):
+        shape = value.type.shape if isinstance(value.type, TensorType) else None
+        if any(dim in ("?", "-1") or (isinstance(dim, int) and dim < 0) for dim in shape or ()):
+            sizes = ",".join("" if dim is None else str(dim) for dim in shape or ())
+            yield finding(
+                "placeholder-dimension", f"'{value.name}' has the shape [{sizes}].", value
+            )
+        if value.is_input and value.tensor is not None:
+            message = f"the initializer '{value.name}' is also an input."
+            yield finding("overridable-initializer", message, value)
+
+
+def _notes(message: Any) -> Iterator[Any]:
+    """Doc strings and metadata, which only these messages can hold."""
+    yield message.doc_string
+    yield from (entry.value for entry in getattr(message, "metadata_props", ()))
+    for field in ("functions", "node", "initializer", "input", "output", "value_info"):
+        for child in getattr(message, field, ()):
+            if not isinstance(child, str | bytes):
+                yield from _notes(child)
+    for attribute in getattr(message, "attribute", ()):
+        if not isinstance(attribute, str | bytes) and attribute.HasField("g"):
+            yield from _notes(attribute.g)
+
+
+def local_paths(subject: Subject) -> Iterator[Finding]:
+    proto = subject.skeleton.proto
+    texts = (proto.producer_name, proto.graph.name, *_notes(proto), *_notes(proto.graph))
+    found = [m[0] for text in texts if text and (m := _LOCAL_PATH.search(str(text)))]
+    if found:
+        others = f", and {len(found) - 1:,} more fields hold one" if found[1:] else ""
+        yield finding("local-path", f"the metadata holds the path '{found[0][:200]}'{others}.")
+
+
+def linked_data(subject: Subject) -> Iterator[Finding]:
+    for location in () if subject.model.defects else subject.skeleton.locations:
+        path = subject.path.parent / location
+        if path.is_symlink() or (path.exists() and path.stat().st_nlink > 1):
+            yield finding("linked-data", f"the data file '{location}' is a link.", subject=location)

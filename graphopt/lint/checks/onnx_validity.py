@@ -1,0 +1,151 @@
+"""ONNX's rules for operators, types and shapes.
+
+`onnx.checker` decides whether a model is valid, but stops at the first fault. So if it complains,
+each node is checked by itself, to find all of them and to say where they are.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+
+from graphopt.analysis.shapes.facts import Fact
+from graphopt.analysis.shapes.standard import onnx_inference
+from graphopt.formats.onnx import checker
+from graphopt.formats.onnx.origins import BlockOrigin
+from graphopt.formats.onnx.protos import nested, pb
+from graphopt.formats.onnx.writer import plain_node
+from graphopt.ir.graph import Node
+from graphopt.ir.onnx_dialect import is_plain
+from graphopt.ir.tensor import SMALL
+from graphopt.ir.types import TensorType
+from graphopt.lint.checks.subject import Subject
+from graphopt.lint.findings import Finding, finding
+from graphopt.lint.rules import ERROR
+
+_PREFIXES = re.compile(r"\[(Shape|Type)InferenceError\] |Inference error\(s\): | ==> Context:.*")
+_TYPE_WORDS = re.compile(
+    r"TypeInferenceError|typestr|[Tt]ype parameter|elem(ent)? type|(unsupported|inconsistent) type"
+)
+
+
+def _sentence(complaint: str) -> str:
+    return _PREFIXES.sub("", " ".join(complaint.split()))[:600].rstrip(". ") + "."
+
+
+def validity(subject: Subject) -> Iterator[Finding]:
+    proto = subject.skeleton.proto
+    first = complaint = checker.complaint(proto)
+    if "InferenceError" in complaint:  # Is it only about stored shapes?
+        for graph in nested(proto, pb.GraphProto):
+            for info in graph.value_info:
+                if info.type.HasField("tensor_type"):
+                    info.type.tensor_type.ClearField("shape")
+        complaint = checker.complaint(proto)
+    found = list(_nodes(subject)) if complaint else []
+    tainted = _downstream(subject, {entry.value for entry in found})
+    found += (f for f in _declarations(subject, bool(complaint)) if f.value not in tainted)
+    yield from found
+    if first and not complaint and not found:
+        yield finding("stale-value-info", _sentence(first))
+    explained = subject.problems or subject.model.defects or any(f.severity == ERROR for f in found)
+    if complaint and not explained:
+        name = _inference_rule(complaint) if "InferenceError" in complaint else "invalid-model"
+        yield finding(name, _sentence(complaint))
+
+
+def _downstream(subject: Subject, names: set[str]) -> set[str]:
+    """What is inferred after a faulty node is only a consequence of the fault."""
+    for node in subject.nodes if names else ():
+        if any(value and value.name in names for value in node.inputs):
+            names.update(value.name for value in node.outputs)
+    return names
+
+
+def _inference_rule(complaint: str) -> str:
+    if _TYPE_WORDS.search(complaint):
+        return "type-mismatch"
+    return "attribute-mismatch" if re.search(r"\b[Aa]ttribute\b", complaint) else "shape-mismatch"
+
+
+def _nodes(subject: Subject) -> Iterator[Finding]:
+    verdicts: dict[Hashable, tuple[str, str] | None] = {}
+    for node in subject.nodes:
+        assert node.parent is not None
+        graph, facts = node.parent.root, [subject.facts[value] for value in node.inputs]
+        present = tuple(value is not None for value in node.inputs)
+        key = (graph, node.op, *node.attrs.items(), *facts, present, len(node.outputs), node.blocks)
+        if key not in verdicts:
+            callable = subject.model.callee(node) is not None
+            verdicts[key] = _fault(node, facts, graph.opsets, callable)
+        if verdict := verdicts[key]:
+            yield finding(verdict[0], f"{node.label}: {verdict[1]}", node)
+
+
+def _fault(
+    node: Node, facts: list[Fact], opsets: dict[str, int], local: bool
+) -> tuple[str, str] | None:
+    domain, _, name = node.op.rpartition("::")
+    if domain not in opsets:
+        return "unknown-operator", f"the domain '{domain or 'ai.onnx'}' is not imported."
+    if local:
+        return None
+    if why := _absence(name, domain, opsets[domain]):
+        return "unknown-operator", why
+    if (
+        node.blocks
+        or not is_plain(node)
+        or any(getattr(a, "nbytes", 0) > SMALL for a in node.attrs.values())
+    ):
+        return None
+    if complaint := checker.node_complaint(plain_node(node), opsets):
+        counts = (
+            re.search(r"\b(input|output)s?\b", _sentence(complaint)) and "ttribute" not in complaint
+        )
+        return "operand-count" if counts else "attribute-mismatch", _sentence(complaint)
+    given = [fact for fact, value in zip(facts, node.inputs, strict=True) if value is not None]
+    if domain or not all(fact.dtype for fact in given) or any(f.elements for f in given):
+        return None
+    if complaint := onnx_inference(node, facts, opsets[""])[1]:
+        operands = ", ".join(str(fact.type) for fact in given)
+        return _inference_rule(complaint), f"{_sentence(complaint)} Its operands are {operands}."
+    return None
+
+
+def _absence(name: str, domain: str, version: int) -> str:
+    import onnx.defs
+
+    if domain not in ("", "ai.onnx.ml"):
+        return ""
+    try:
+        schema = onnx.defs.get_schema(name, min(max(version, 0), 2**30), domain)
+    except onnx.defs.SchemaError:
+        history = onnx.defs.get_all_schemas_with_history()
+        since = [s.since_version for s in history if (s.name, s.domain) == (name, domain)]
+        return f"opset {version} has no {name}" + (f"; it came in {min(since)}." if since else ".")
+    return f"{name} was withdrawn in opset {schema.since_version}." if schema.deprecated else ""
+
+
+def _declarations(subject: Subject, rejected: bool) -> Iterator[Finding]:
+    """Declared types against inferred ones. Only the checker can make a shape an error."""
+    model = subject.model
+    for block in model.editable_blocks(model.graph):
+        declared = (
+            v for v in block.definitions() if not v.is_input and isinstance(v.type, TensorType)
+        )
+        for value in declared:
+            assert isinstance(value.type, TensorType)
+            fact = subject.facts[value]
+            message = f"'{value.name}' is declared {value.type}, but is {fact.type}."
+            if rejected and value.type.dtype and fact.dtype and value.type.dtype != fact.dtype:
+                yield finding("type-mismatch", message, value)
+            elif fact.contradicts(value.type):
+                fatal = rejected and value.is_result and fact.static_shape is not None
+                yield finding("shape-mismatch" if fatal else "stale-value-info", message, value)
+        visible = None
+        for _, info in block.origin.strays if isinstance(block.origin, BlockOrigin) else ():
+            visible = visible or {v.name for b in block.lineage() for v in b.definitions()}
+            if info.name not in visible:
+                message = f"value_info describes '{info.name}', which does not exist."
+                yield replace(finding("stale-value-info", message, block), value=str(info.name))

@@ -1,0 +1,47 @@
+"""A model that is being linted, with the analyses that several checks share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from graphopt.analysis.cycles import Problem, find_problems
+from graphopt.analysis.shapes.infer import Shapes
+from graphopt.analysis.weights import Weight, weights
+from graphopt.formats import files
+from graphopt.formats.onnx import checker
+from graphopt.ir.graph import Node
+from graphopt.ir.model import Model
+
+
+@dataclass
+class Subject:
+    path: Path
+    model: Model
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return list(self.model.walk())
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        return find_problems(self.model)
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether passes could run on it."""
+        return not any(p.fatal for p in self.problems) and not self.model.defects
+
+    @cached_property
+    def facts(self) -> Shapes:
+        shapes = Shapes(self.model)
+        return shapes.refresh() if self.model.dialect.name == "onnx" else shapes
+
+    @cached_property
+    def weights(self) -> list[Weight]:
+        return list(weights(self.model))
+
+    @cached_property
+    def skeleton(self) -> checker.Skeleton:
+        return checker.skeleton(self.path, files.is_text(self.path))

@@ -1,0 +1,111 @@
+"""Runs the checks on files."""
+
+from __future__ import annotations
+
+import gc
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from graphopt.errors import ReadError
+from graphopt.formats import files
+from graphopt.formats.sniff import LFS_REMEDY
+from graphopt.lint.checks import (
+    behaviour,
+    onnx_hygiene,
+    onnx_validity,
+    policy,
+    script_validity,
+    structure,
+    weights,
+)
+from graphopt.lint.checks.subject import Subject
+from graphopt.lint.findings import FileReport, Finding, finding
+from graphopt.lint.policy import Policy
+from graphopt.lint.rules import ERROR
+
+Check = Callable[[Subject], Iterator[Finding]]
+
+_COMMON: tuple[Check, ...] = (structure.defects, structure.problems, structure.unused)
+_RUNNABLE: tuple[Check, ...] = (behaviour.endless_loops, behaviour.training_mode)
+_BY_FORMAT: dict[str, tuple[Check, ...]] = {
+    "onnx": (
+        structure.node_names,
+        onnx_validity.validity,
+        onnx_hygiene.interface,
+        onnx_hygiene.local_paths,
+        onnx_hygiene.linked_data,
+        *_RUNNABLE,
+    ),
+    "torchscript": (script_validity.validity, *_RUNNABLE),
+}
+#: These read weights, so they run only if one of their rules is wanted.
+_COSTLY: dict[Check, set[str]] = {
+    weights.non_finite: {"nan-weight", "infinite-weight"},
+    weights.duplicates: {"duplicate-weight"},
+}
+_POLICY = (policy.budgets, policy.operators, policy.dtypes, policy.axes, policy.interface)
+
+
+def _findings(path: Path, settings: Policy, wanted: frozenset[str]) -> list[Finding]:
+    try:
+        subject = Subject(path, files.load(path))
+    except ReadError as error:
+        message = " ".join(error.args).removeprefix(f"{path}:").strip()
+        return [finding("lfs-pointer" if LFS_REMEDY in message else "corrupt-file", message)]
+    checks = [*_COMMON, *_BY_FORMAT.get(subject.model.dialect.name, ())]
+    checks += (check for check, names in _COSTLY.items() if names & wanted)
+    checks += (partial(check, limits=settings.limits) for check in _POLICY)
+    found: list[Finding] = []
+    failures = []
+    for check in checks:
+        try:
+            found += check(subject)
+        except MemoryError:
+            raise
+        except Exception as error:
+            failures.append(f"{type(error).__name__}: {error}")
+    # A fault that is already reported may well trip a later check. Otherwise this must not pass.
+    if failures and not any(entry.severity == ERROR for entry in found):
+        found.append(finding("invalid-model", f"a check could not finish ({failures[0]})."))
+    return found
+
+
+def lint_file(path: Path, settings: Policy) -> FileReport:
+    wanted = settings.rules_for(path)
+    found = (
+        replace(entry, severity=settings.severities.get(entry.name, entry.severity))
+        for entry in _findings(path, settings, wanted)
+        if entry.name in wanted
+    )
+    return FileReport(path, tuple(sorted(found, key=lambda f: (f.severity != ERROR, f.code))))
+
+
+def _in_worker(path: Path, settings: Policy) -> FileReport:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    gc.collect()  # The last model's graph.
+    return lint_file(path, settings)
+
+
+def lint_apart(paths: Sequence[Path], settings: Policy, jobs: int) -> Iterator[FileReport]:
+    """In order, and in other processes: a bad model can crash ONNX's native checker."""
+    done = 0
+    while done < len(paths):
+        pool = ProcessPoolExecutor(min(jobs, len(paths) - done))
+        try:
+            for report in pool.map(partial(_in_worker, settings=settings), paths[done:]):
+                done += 1
+                yield report
+        except BrokenProcessPool:
+            if jobs > 1:  # Any of the running files may be to blame.
+                yield from lint_apart(paths[done : done + 1], settings, 1)
+            else:
+                message = "checking it crashed the process, or ran out of memory."
+                yield FileReport(paths[done], (finding("corrupt-file", message),))
+            done += 1
+        finally:
+            pool.shutdown(cancel_futures=True)

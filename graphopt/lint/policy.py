@@ -1,0 +1,221 @@
+"""The lint policy, and how it is read from YAML."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from graphopt.errors import ConfigError
+from graphopt.formats.settings import Setting
+from graphopt.ir.types import DType, TensorType
+from graphopt.lint.rules import ERROR, RULES, WARNING, matching
+from graphopt.pipeline.config import parse_size
+
+VERSION = 1
+FILE_NAMES = [f"{dot}graphopt-lint.{suffix}" for dot in ("", ".") for suffix in ("yaml", "yml")]
+#: With these a model is not checked at all, so `select` cannot leave them out.
+_UNREADABLE = ("corrupt-file", "lfs-pointer")
+_DTYPES = {str(dtype): dtype for dtype in DType if dtype} | {"Tensor": DType.UNDEFINED}
+
+#: A tensor type, the text of any other type without spaces, or None for any type.
+Expected = TensorType | str | None
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Shell patterns. With no `allow` list, all is allowed that is not denied."""
+
+    allow: tuple[str, ...] | None = None
+    deny: tuple[str, ...] = ()
+
+    @property
+    def allows_all(self) -> bool:
+        return self.allow is None and not self.deny
+
+    def allows(self, *spellings: str) -> bool:
+        def listed(patterns: tuple[str, ...]) -> bool:
+            return any(fnmatchcase(word, pattern) for word in spellings for pattern in patterns)
+
+        return (self.allow is None or listed(self.allow)) and not listed(self.deny)
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_size: int | None = None
+    max_parameters: int | None = None
+    max_nodes: int | None = None
+    opsets: tuple[range, ...] = ()
+    operators: Filter = Filter()
+    domains: Filter = Filter()
+    dtypes: Filter = Filter()
+    control_flow: bool = True
+    static_shapes: bool = False
+    dynamic_axes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    inputs: Mapping[str, Expected] | None = None
+    outputs: Mapping[str, Expected] | None = None
+
+
+@dataclass(frozen=True)
+class Policy:
+    #: Rules are held by name.
+    select: frozenset[str] = frozenset(RULES)
+    ignore: frozenset[str] = frozenset()
+    severities: Mapping[str, str] = field(default_factory=dict)
+    per_file_ignores: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    limits: Limits = Limits()
+    fail_on: str = ERROR
+    baseline: Path | None = None
+    #: What the paths in the policy are relative to.
+    folder: Path = Path()
+
+    def rules_for(self, path: Path) -> frozenset[str]:
+        relative = relative_path(path, self.folder)
+        parts = relative.split("/")
+        spellings = [path.name, *("/".join(parts[: k + 1]) for k in range(len(parts)))]
+        ignored = set(self.ignore)
+        for pattern, names in self.per_file_ignores.items():
+            plain = pattern.replace("\\", "/").removeprefix("./").rstrip("/")
+            patterns = (plain, plain.replace("**/", ""))
+            if plain == relative or not Filter(deny=patterns).allows(*spellings):
+                ignored |= names
+        return self.select.union(_UNREADABLE) - ignored
+
+
+def relative_path(path: Path, folder: Path) -> str:
+    """The same on every system. The file may be a link, and is then not followed."""
+    return Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve())).as_posix()
+
+
+def rule_names(selectors: Iterable[str]) -> frozenset[str]:
+    try:
+        return frozenset(rule.name for selector in selectors for rule in matching(selector))
+    except ValueError as error:
+        raise ConfigError(str(error)) from error
+
+
+def find_policy(start: Path) -> Path | None:
+    """The nearest policy file in this folder or above it, up to the root of a repository."""
+    for folder in (start, *start.parents):
+        names = (
+            {name.lower(): name for name in os.listdir(folder)}
+            if os.access(folder, os.R_OK)
+            else {}
+        )
+        if found := [folder / names[name] for name in FILE_NAMES if name in names]:
+            return found[0]
+        if ".git" in names:
+            break
+    return None
+
+
+def load_policy(path: Path | None) -> Policy:
+    if path is None:
+        return Policy()
+    document = Setting.read(path)
+    if "passes" in document.fields() or "extends" in document.fields():
+        raise ConfigError(f"{path}: this configures 'graphopt optimize'; it is not a lint policy.")
+    given = document.versioned({*_POLICY, *_LIMITS, "interface", "baseline"}, VERSION)
+    limits = {key: read(given[key]) for key, read in _LIMITS.items() if key in given}
+    if "interface" in given:
+        for side, ports in given["interface"].fields(("inputs", "outputs")).items():
+            limits[side] = {name: _expected(entry) for name, entry in ports.fields().items()}
+    settings = {key: read(given[key]) for key, read in _POLICY.items() if key in given}
+    policy = Policy(**settings, limits=Limits(**limits), folder=path.parent)
+    if "baseline" in given:
+        policy = replace(policy, baseline=path.parent / given["baseline"].scalar(str))
+    return policy
+
+
+def _rules(setting: Setting, selectors: Iterable[str] = ()) -> frozenset[str]:
+    if not selectors:
+        return frozenset(
+            name for item in setting.items() for name in _rules(item, [item.scalar(str)])
+        )
+    try:
+        return rule_names(selectors)
+    except ConfigError as error:
+        raise setting.error(str(error)) from error
+
+
+def _severity(setting: Setting) -> str:
+    return setting.choice((ERROR, WARNING), "severity")
+
+
+def _amount(setting: Setting, unit: str) -> int:
+    """A number such as `25M`, `1.5 GB` or `512 MiB`."""
+    text = setting.scalar(str).replace("_", "")
+    match = re.fullmatch(
+        rf"(\d{{1,18}}(?:\.\d+)?(?:e\d)?) ?(?:([kmgt])(i?))?{unit}", text, re.IGNORECASE
+    )
+    if match is None:
+        raise setting.error(f"'{text}' is not an amount such as {'25 MB' if unit else '25M'}.")
+    power = " kmgt".index((match[2] or " ").lower())
+    return round(float(match[1]) * float(1024 if match[3] else 1000) ** power)
+
+
+def _opsets(setting: Setting) -> tuple[range, ...]:
+    spans = []
+    for item in setting.items():
+        if not (match := re.fullmatch(r"(\d{1,6})(?: ?- ?(\d{1,6}))?", item.scalar(str))):
+            raise item.error("expected an opset such as 17, or a range such as 13-17.")
+        spans.append(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return tuple(spans)
+
+
+def _filter(setting: Setting, choices: Iterable[str] = ()) -> Filter:
+    """A plain list is what is allowed."""
+    sides = setting.fields(("allow", "deny")) if setting.is_mapping else {"allow": setting}
+    for item in (item for side in sides.values() for item in side.items()):
+        if choices and not set(item.scalar(str)) & set("*?["):
+            item.choice(list(choices), "dtype")
+    return Filter(**{key: side.texts() for key, side in sides.items()})
+
+
+def _expected(setting: Setting) -> Expected:
+    if setting.is_null:
+        return None
+    text = setting.scalar(str).replace(" ", "")
+    name, bracket, sizes = text.partition("[")
+    if name not in _DTYPES:
+        return text
+    try:
+        if bracket and not sizes.endswith("]"):
+            raise ValueError("a ']' is missing; inside braces, put the type in quotes")
+        shape = tuple(map(parse_size, filter(None, sizes[:-1].split(","))))
+    except ValueError as error:
+        raise setting.error(f"{error}.") from error
+    return TensorType(_DTYPES[name], shape if bracket else None)
+
+
+_Readers = dict[str, Callable[[Setting], Any]]
+_POLICY: _Readers = {
+    "select": _rules,
+    "ignore": _rules,
+    "severities": lambda setting: {
+        name: _severity(level)
+        for selector, level in setting.fields().items()
+        for name in _rules(level, [selector])
+    },
+    "per_file_ignores": lambda setting: {k: _rules(v) for k, v in setting.fields().items()},
+    "fail_on": _severity,
+}
+_LIMITS: _Readers = {
+    "max_size": lambda setting: _amount(setting, "B?"),
+    "max_parameters": lambda setting: _amount(setting, ""),
+    "max_nodes": lambda setting: _amount(setting, ""),
+    "opsets": _opsets,
+    "operators": _filter,
+    "domains": _filter,
+    "dtypes": lambda setting: _filter(setting, _DTYPES),
+    "control_flow": lambda setting: setting.scalar(bool),
+    "static_shapes": lambda setting: setting.scalar(bool),
+    "dynamic_axes": lambda setting: {
+        name: tuple(item.scalar(int) for item in axes.items())
+        for name, axes in setting.fields().items()
+    },
+}
