@@ -15,7 +15,14 @@ from graphopt.errors import (
 )
 
 if TYPE_CHECKING:
-    from graphopt.api import check_cycles, lint_files, optimize, optimize_file, verify_models
+    from graphopt.api import (
+        check_cycles,
+        diff_models,
+        lint_files,
+        optimize,
+        optimize_file,
+        verify_models,
+    )
 
 __version__ = "0.1.0"
 
@@ -27,6 +34,7 @@ __all__ = [
     "ReadError",
     "WriteError",
     "check_cycles",
+    "diff_models",
     "lint_files",
     "optimize",
     "optimize_file",

@@ -20,6 +20,7 @@ from graphopt.pipeline.runner import Runner
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+    from graphopt.diff.result import Diff
     from graphopt.lint.findings import LintReport
     from graphopt.verify.result import Verification
 
@@ -91,3 +92,10 @@ def lint_files(paths: AnyPath | Iterable[AnyPath], policy: AnyPath | None = None
     if settings.baseline is None:
         return report
     return apply_baseline(report, read_baseline(settings.baseline), settings.baseline.parent)
+
+
+def diff_models(first: AnyPath, second: AnyPath) -> Diff:
+    """Compare two model files without running them."""
+    from graphopt.diff.compare import diff_files
+
+    return diff_files(Path(first), Path(second))

@@ -38,5 +38,6 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the valid name nearest to a wrong one."""
     import difflib
 
-    nearest = difflib.get_close_matches(word, sorted(choices), n=1, cutoff=0)
-    return f" Did you mean '{nearest[0]}'?" if nearest else ""
+    spellings = {choice.lower(): choice for choice in sorted(choices)}
+    nearest = difflib.get_close_matches(word.lower(), spellings, n=1, cutoff=0)
+    return f" Did you mean '{spellings[nearest[0]]}'?" if nearest else ""

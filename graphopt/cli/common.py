@@ -64,7 +64,13 @@ def show(renderables: Iterable[RenderableType], wrap: bool = False) -> None:
 
     console = Console(highlight=False, markup=False, emoji=False)
     for item in renderables:
-        console.print(item, soft_wrap=isinstance(item, Text) and not wrap)
+        with console.capture() as capture:
+            console.print(item, soft_wrap=isinstance(item, Text) and not wrap)
+        printed = re.sub(r" +$", "", capture.get(), flags=re.MULTILINE)  # Tables pad their rows.
+        sys.stdout.write(
+            printed.encode(console.encoding, "backslashreplace").decode(console.encoding)
+        )
+    sys.stdout.flush()
 
 
 def json_text(document: object) -> str:

@@ -15,6 +15,7 @@ import click
 
 from graphopt import __version__
 from graphopt.cli.check_cycles import check_cycles
+from graphopt.cli.diff import diff
 from graphopt.cli.import_ import import_
 from graphopt.cli.lint import lint, rules
 from graphopt.cli.optimize import optimize
@@ -55,7 +56,7 @@ def cli() -> None:
     """
 
 
-for command in (optimize, check_cycles, lint, rules, import_, passes, verify, record, replay):
+for command in (optimize, check_cycles, lint, rules, diff, import_, passes, verify, record, replay):
     cli.add_command(command)
 
 

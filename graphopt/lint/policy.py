@@ -150,7 +150,7 @@ def _amount(setting: Setting, unit: str) -> int:
     """A number such as `25M`, `1.5 GB` or `512 MiB`."""
     text = setting.scalar(str).replace("_", "")
     match = re.fullmatch(
-        rf"(\d{{1,18}}(?:\.\d+)?(?:e\d)?) ?(?:([kmgt])(i?))?{unit}", text, re.IGNORECASE
+        rf"(\d{{1,18}}(?:\.\d+)?(?:e\d)?)\s?(?:([kmgt])(i?))?{unit}", text, re.IGNORECASE
     )
     if match is None:
         raise setting.error(f"'{text}' is not an amount such as {'25 MB' if unit else '25M'}.")

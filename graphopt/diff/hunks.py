@@ -1,0 +1,106 @@
+"""Groups node changes that touch each other, and then the groups that are alike."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+
+from graphopt.analysis.digraph import components
+from graphopt.diff.matching import name_of
+from graphopt.diff.nodes import NodeDiff
+from graphopt.diff.result import Hunk, Line
+from graphopt.diff.side import Side
+from graphopt.diff.weights import TINY, content_text
+from graphopt.ir.graph import RETURN, Node, Value
+from graphopt.ir.literals import LiteralName
+from graphopt.rewrite.record import NodeNote
+
+#: A value with more readers, such as a mask, would join the changes of every layer into one.
+_MAX_SHARING = 3
+_CONTEXT = 2
+
+
+def note(node: Node, side: Side) -> NodeNote:
+    def operand(value: Value | None) -> str:
+        content = side.constants.get(value)
+        if content is not None and getattr(content, "count", 0) <= TINY:
+            return LiteralName(content_text(content, typed=False))
+        return value.name if value else ""
+
+    plain = NodeNote.of(node)
+    op = "return" if node.op == RETURN else node.op
+    return plain._replace(op=op, inputs=tuple(map(operand, node.inputs)))
+
+
+def hunks(diff: NodeDiff) -> list[Hunk]:
+    forward = diff.matching.forward
+    before = [*diff.removed, *diff.changed]
+    nodes = [*before, *diff.added, *(forward[node] for node in diff.changed)]
+    order = (
+        {node: k for side in (diff.old, diff.new) for k, node in enumerate(side.nodes)}
+        if nodes
+        else {}
+    )
+    index = {node: k for k, node in enumerate(nodes)}
+    edges: list[list[int]] = [[] for _ in nodes]
+
+    def join(members: Iterable[Node | None]) -> None:
+        first, *rest = [index[node] for node in members if node in index] or [0]
+        for other in rest:
+            edges[first].append(other)
+            edges[other].append(first)
+
+    for node in nodes:
+        near = (v.producer for v in node.inputs if v and len(v.uses) <= _MAX_SHARING)
+        join([node, *near, forward.get(node), node.parent.owner if node.parent else None])
+    for reader in diff.bridged:
+        for pair in diff.matching.operands(reader, forward[reader]):
+            if all(value and len(value.uses) <= _MAX_SHARING for value in pair):
+                join(value.producer for value in pair if value)
+    alike: dict[Hashable, list[tuple[list[Node], list[Node]]]] = {}
+    for group in sorted(components(edges), key=min):
+        old = sorted((nodes[k] for k in group if k < len(before)), key=order.__getitem__)
+        new = sorted((nodes[k] for k in group if k >= len(before)), key=order.__getitem__)
+        forms = (
+            sorted(hash(side.form[n]) for n in ns)
+            for side, ns in ((diff.old, old), (diff.new, new))
+        )
+        readers = sorted({n.op for n in _context(diff, old, new, index)[1]})
+        alike.setdefault((*map(tuple, forms), *readers), []).append((old, new))
+    found = [_hunk(diff, groups, index) for groups in alike.values()]
+    return sorted(found, key=lambda hunk: -hunk.count)
+
+
+def _context(
+    diff: NodeDiff, old: list[Node], new: list[Node], touched: dict[Node, int]
+) -> tuple[list[Node], list[Node]]:
+    """Unchanged producers and readers, as the new model has them."""
+
+    def unchanged(nodes: Iterable[Node]) -> list[Node]:
+        current = (diff.matching.forward.get(node, node) for node in nodes if node not in touched)
+        return list(dict.fromkeys(node for node in current if node in diff.new.local))
+
+    sources = (
+        s for side, ns in ((diff.old, old), (diff.new, new)) for n in ns for s in side.sources(n)
+    )
+    return unchanged(sources), unchanged(r for node in (*old, *new) for r in Side.readers(node))
+
+
+def _hunk(
+    diff: NodeDiff, groups: list[tuple[list[Node], list[Node]]], touched: dict[Node, int]
+) -> Hunk:
+    old, new = groups[0]
+    sources, readers = _context(diff, old, new, touched)
+    readers = [node for node in readers if node not in sources]
+    lines = [
+        Line(sign, note(node, side))
+        for sign, side, nodes in (
+            (" ", diff.new, sources[-_CONTEXT:]),
+            ("-", diff.old, old),
+            ("+", diff.new, new),
+            (" ", diff.new, readers[:_CONTEXT]),
+        )
+        for node in nodes
+    ]
+    last = (new or old)[-1]
+    places = tuple(name_of((new or old)[-1]) or (new or old)[-1].label for old, new in groups)
+    return Hunk(last.parent.path if last.parent else "", tuple(lines), places)
