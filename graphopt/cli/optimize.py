@@ -70,7 +70,10 @@ _FOR_VERIFY = ("inputs", "seed", "rtol", "atol", "libraries", "timeout")
 @run_options("shape")
 @click.option("--dry-run", is_flag=True, help="Report, but write no model.")
 @click.option("--check", is_flag=True, help="Write no model; exit 1 if anything would change.")
-@click.option("--report", "report_path", type=PATH, help="Write every change to a JSON file.")
+@click.option("--diff", is_flag=True, help="Show each rule with its count and an example.")
+@click.option(
+    "--report", "report_path", type=PATH, help="Write every change to a .json or .html file."
+)
 @format_option()
 def optimize(
     model: Path,
@@ -82,6 +85,7 @@ def optimize(
     verify: bool,
     dry_run: bool,
     check: bool,
+    diff: bool,
     report_path: Path | None,
     style: str,
     **wishes: Any,
@@ -105,8 +109,8 @@ def optimize(
     target = output or default_target(model)
     if report_path is not None:
         check_target(report_path)
-        if report_path.suffix.lower() != ".json":
-            raise WriteError(f"{report_path}: a report's name must end in .json.")
+        if report_path.suffix.lower() not in (".json", ".html"):
+            raise WriteError(f"{report_path}: a report's name must end in .json or .html.")
         if report_path.resolve() in (model.resolve(), target.resolve()):
             raise WriteError(f"{report_path}: the report would overwrite the model.")
     job, gate = Job(model, target, settings, external_data, not (dry_run or check)), None
@@ -122,11 +126,17 @@ def optimize(
     extra = (
         {"verification": verify_views.as_json(verified, gate.blame)} if gate and verified else {}
     )
-    if report_path is not None:
+    if report_path is not None and report_path.suffix.lower() == ".html":
+        from graphopt.report.html import optimize_page
+
+        page = optimize_page(report, verified, gate.blame if gate else None)
+        write_file(report_path, [page.encode()])
+    elif report_path is not None:
         write_file(report_path, [json_text(views.as_json(report, True) | extra).encode(), b"\n"])
     if style == "json":
-        show_json(views.as_json(report) | extra)
+        show_json(views.as_json(report, diff) | extra)
     else:
+        show(views.examples(report) if diff else ())
         show(views.summary(report) if verified is None or verified.ok else ())
         show(verify_views.gate_summary(verified, gate.blame) if gate and verified else ())
     if verified and not verified.ok:

@@ -2,27 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from rich.console import RenderableType
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.measure import Measurement
 from rich.table import Table
+from rich.text import Text
 
-from graphopt.pipeline.result import Census, Report
+from graphopt.pipeline.result import Census, PassResult, Report
 from graphopt.report import words
+from graphopt.report.changes import by_rule, constant_text, example_lines, typical
 from graphopt.report.terminal import delta, line, table, text
-from graphopt.rewrite.record import Change, NodeNote
+from graphopt.rewrite.record import Change, ConstantNote, NodeNote
 
 VERSION = 1
+ONLY_CONSTANTS = "Only Constant nodes went; every other operator's count is unchanged."
 _OPERATOR_ROWS = 10
-_RULES_SHOWN = 3
+#: The rows that the tables of operators and of passes share, on a screen of 24 lines.
+_TABLE_ROWS = 13
+_LONGEST_LINE = 220
+_STYLES = {"-": "red", "+": "green"}
+_CONSTANTS = ("Constant", "prim::Constant")
 
 
 def summary(report: Report) -> Iterator[RenderableType]:
     """What changed, within one screen."""
     if report.changed:
-        yield from (operator_table(report.before.operators, report.after.operators), "")
-        yield from (_pass_table(report), "")
+        passes = [entry for entry in report.passes if entry.rules]
+        rows = max(_TABLE_ROWS - len(passes), 5)
+        yield from (operator_table(report.before.operators, report.after.operators, limit=rows), "")
+        yield from (_pass_table(passes), "")
     for note in report.notes:
         yield line(("note: ", "yellow"), note)
     before, after = report.before, report.after
@@ -30,8 +42,11 @@ def summary(report: Report) -> Iterator[RenderableType]:
         yield line(f"Nothing to optimize in {words.count(before.nodes, 'node')}.")
     else:
         yield _total("Nodes", before.nodes, after.nodes, "{:,}".format)
-        if _working(before) != before.nodes:
-            yield _total("  without Constant", _working(before), _working(after), "{:,}".format)
+        if only_constants_went(report):
+            yield text(f"  {ONLY_CONSTANTS}", "dim")
+        elif working(before) != before.operators:
+            counts = working(before).total(), working(after).total()
+            yield _total("  without Constant", *counts, "{:,}".format)
         yield _total("Size", before.bytes, after.bytes, words.size)
     if report.written:
         written = " and ".join(map(str, report.written))
@@ -40,8 +55,14 @@ def summary(report: Report) -> Iterator[RenderableType]:
         yield line(("Nothing was written.", "dim"))
 
 
-def _working(census: Census) -> int:
-    return census.nodes - sum(census.operators.get(op, 0) for op in ("Constant", "prim::Constant"))
+def working(census: Census) -> Counter[str]:
+    """The operators that compute something."""
+    return Counter({op: n for op, n in census.operators.items() if op not in _CONSTANTS})
+
+
+def only_constants_went(report: Report) -> bool:
+    before, after = report.before, report.after
+    return after.nodes < before.nodes and working(before) == working(after)
 
 
 def _total(label: str, before: int, after: int, show: Any) -> RenderableType:
@@ -51,29 +72,68 @@ def _total(label: str, before: int, after: int, show: Any) -> RenderableType:
     return line((f"{label:<19}", "bold"), figures, (f"  {change}" if change else "", style))
 
 
-def operator_table(before: dict[str, int], after: dict[str, int]) -> Table:
+def operator_table(
+    before: dict[str, int], after: dict[str, int], *, limit: int = _OPERATOR_ROWS + 1
+) -> Table:
     """Operator counts, the largest changes first."""
     rows = [(op, before.get(op, 0), after.get(op, 0)) for op in sorted({*before, *after})]
     rows.sort(key=lambda row: (-abs(row[1] - row[2]), -row[2]))
-    if len(rows) > _OPERATOR_ROWS + 1:
-        rest = rows[_OPERATOR_ROWS:]
+    if len(rows) > limit:
+        rest = rows[limit - 1 :]
         others = (f"{len(rest)} others", sum(r[1] for r in rest), sum(r[2] for r in rest))
-        rows[_OPERATOR_ROWS:] = [others]
+        rows[limit - 1 :] = [others]
     result = table("Operator", ">Before", ">After", ">Change")
     for op, old, new in rows:
-        result.add_row(text(op), f"{old:,}", f"{new:,}", delta(old, new))
+        result.add_row(
+            text(words.cut(words.printable(op), 44)), f"{old:,}", f"{new:,}", delta(old, new)
+        )
     return result
 
 
-def _pass_table(report: Report) -> Table:
+def _pass_table(passes: Sequence[PassResult]) -> Table:
     result = table("Pass", ">Changes", "Rules")
-    for entry in report.passes:
-        if entry.rules:
-            shown = [f"{rule} {n:,}" for rule, n in entry.rules.most_common(_RULES_SHOWN)]
-            if len(entry.rules) > _RULES_SHOWN:
-                shown.append(f"{len(entry.rules) - _RULES_SHOWN} more")
-            result.add_row(entry.name, f"{entry.rules.total():,}", text(", ".join(shown), "dim"))
+    result.columns[0].no_wrap = True
+    for entry in passes:
+        result.add_row(entry.name, f"{entry.rules.total():,}", _RuleList(entry.rules))
     return result
+
+
+@dataclass
+class _RuleList:
+    """The most frequent rules, as many as fit on one line."""
+
+    rules: Counter[str]
+
+    def _text(self, shown: int) -> str:
+        parts = [f"{rule} {n:,}" for rule, n in self.rules.most_common(shown)]
+        rest = len(self.rules) - shown
+        return ", ".join([*parts, f"{rest} more"] if rest else parts)
+
+    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
+        return Measurement(1, len(self._text(len(self.rules))))
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        forms = [self._text(shown) for shown in range(len(self.rules), 0, -1)]
+        fitting = next((form for form in forms if len(form) <= options.max_width), forms[-1])
+        yield Text(fitting, "dim", no_wrap=True, overflow="ellipsis")
+
+
+def examples(report: Report) -> Iterator[RenderableType]:
+    """Each rule that applied, with its count and a typical change."""
+    for (pass_name, rule), changes in by_rule(report.changes).items():
+        change = typical(changes)
+        yield line(
+            (rule, "bold cyan"),
+            (f" \N{MULTIPLICATION SIGN}{len(changes):,}", "bold"),
+            (f"  {pass_name}", "dim"),
+        )
+        grid = Table.grid(padding=(0, 1))
+        grid.add_column(width=3, justify="right", no_wrap=True)
+        grid.add_column(overflow="fold")
+        for sign, content in example_lines(change):
+            style = _STYLES.get(sign, "dim")
+            grid.add_row(text(sign, style), text(words.cut(content, _LONGEST_LINE), style))
+        yield from (grid, "")
 
 
 def as_json(report: Report, with_changes: bool = False) -> dict[str, Any]:
@@ -105,13 +165,17 @@ def change_json(change: Change) -> dict[str, Any]:
         fields = {"op": note.op, "name": note.name, "inputs": note.inputs, "outputs": note.outputs}
         return {**fields, "text": str(note)}
 
+    def constant(note: ConstantNote) -> dict[str, Any]:
+        return {"name": note.name, "type": note.type, "text": constant_text(note)}
+
     return {
         "pass": change.pass_name,
         "rule": change.rule,
         "graph": change.graph,
         "removed": [node(note) for note in change.removed],
         "added": [node(note) for note in change.added],
-        "constants_removed": [note._asdict() for note in change.constants_removed],
-        "constants_added": [note._asdict() for note in change.constants_added],
+        "constants_removed": [constant(note) for note in change.constants_removed],
+        "constants_added": [constant(note) for note in change.constants_added],
+        "replaced": dict(change.replaced),
         "detail": change.detail,
     }

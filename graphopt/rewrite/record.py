@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from graphopt.ir.graph import NO_ATTRIBUTES, Attributes, Node, Value
+from graphopt.ir.storage import InMemory
+from graphopt.ir.tensor import SMALL, Tensor
 from graphopt.ir.text import call_text
 
 
@@ -30,10 +32,16 @@ class NodeNote(NamedTuple):
 class ConstantNote(NamedTuple):
     name: str
     type: str
+    #: Kept only if that costs neither memory nor a read.
+    tensor: Tensor | None = None
 
     @classmethod
     def of(cls, value: Value) -> ConstantNote:
-        return cls(value.name, str(value.tensor.type) if value.tensor else "")
+        tensor = value.tensor
+        type = str(tensor.type) if tensor else ""
+        if isinstance(tensor, Tensor) and isinstance(tensor.storage, InMemory):
+            return cls(value.name, type, tensor if tensor.nbytes <= SMALL else None)
+        return cls(value.name, type)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,3 +57,5 @@ class Change:
     constants_added: tuple[ConstantNote, ...]
     #: What changed, where the lists cannot say it.
     detail: str
+    #: Each value whose readers now read another, and that other.
+    replaced: tuple[tuple[str, str], ...] = ()

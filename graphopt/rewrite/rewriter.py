@@ -48,6 +48,7 @@ class Rewriter:
         self._nodes: dict[Node, NodeNote | None] = {}
         self._new_constants: dict[Value, None] = {}
         self._old_constants: list[ConstantNote] = []
+        self._replaced: dict[str, Value] = {}
         #: New values that need a name, with a suggestion.
         self._nameless: dict[Value, str] = {}
 
@@ -79,6 +80,7 @@ class Rewriter:
             tuple(self._old_constants),
             tuple([ConstantNote.of(value) for value in self._new_constants]),
             detail,
+            tuple([(old, new.name) for old, new in self._replaced.items() if old != new.name]),
         )
         self.changes.append(change)
         self.model.revision += 1
@@ -172,6 +174,8 @@ class Rewriter:
     def redirect(self, uses: Iterable[tuple[Node, int]], new: Value) -> None:
         """Let these operands be `new`, which must equal what they were."""
         for node, position in list(uses):
+            if old := node.inputs[position]:
+                self._replaced[old.name] = new
             node.set_input(position, new)
             self.on_node(node)
 

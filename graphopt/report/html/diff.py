@@ -1,0 +1,95 @@
+"""The page for the differences between two models."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from graphopt.report import words
+from graphopt.report.changes import in_order
+from graphopt.report.html.listing import Box, Item, listing
+from graphopt.report.html.markup import Markup, tag
+from graphopt.report.html.page import banner, operator_chart, page, section, table, total, totals
+
+if TYPE_CHECKING:
+    from graphopt.diff.result import Diff, FieldChange, Hunk, WeightChange
+
+_ROWS = 12
+
+
+def diff_page(diff: Diff) -> str:
+    before, after = diff.before, diff.after
+    return page(
+        f"{diff.first.name} \N{RIGHTWARDS ARROW} {diff.second.name}",
+        f"From {diff.first} to {diff.second}.",
+        _verdict(diff),
+        *(banner("warning", "Note:", note) for note in diff.notes),
+        totals(
+            total("Nodes", before.nodes, after.nodes),
+            total("Size", before.bytes, after.bytes, words.size),
+        ),
+        _fields("Interface", diff.interface),
+        _fields("Opsets and metadata", diff.metadata),
+        operator_chart(before.operators, after.operators),
+        _weights(diff.weights),
+        listing("Nodes", "kind", map(_item, diff.hunks)),
+    )
+
+
+def _verdict(diff: Diff) -> Markup:
+    renamed = f" Only renamed: {words.count(diff.renamed, 'node')}." if diff.renamed else ""
+    if not diff.differs:
+        return banner("good", "No difference.", renamed)
+    counts = (
+        f"Nodes: {len(diff.added):,} added, {len(diff.removed):,} removed, "
+        f"{len(diff.changed):,} changed. Weights that differ: {len(diff.weights):,}.{renamed}"
+    )
+    if diff.interface:
+        return banner("bad", "The interface differs.", counts)
+    return banner("warning", "The models differ, with the same interface.", counts)
+
+
+def _listed(title: str, headers: Sequence[str], rows: Sequence[Sequence[object]]) -> Markup:
+    if not rows:
+        return Markup()
+    parts = [table(headers, rows[:_ROWS])]
+    if rest := rows[_ROWS:]:
+        parts.append(tag("details", tag("summary", f"{len(rest):,} more"), table(headers, rest)))
+    return section(title, *parts)
+
+
+def _side(text: str | None) -> Markup:
+    return (
+        tag("span", "absent", class_="dim") if text is None else tag("samp", words.cut(text, 500))
+    )
+
+
+def _fields(title: str, changes: Sequence[FieldChange]) -> Markup:
+    rows = [(tag("code", c.kind), _side(c.name), _side(c.before), _side(c.after)) for c in changes]
+    return _listed(title, ("Kind", "Name", "Before", "After"), rows)
+
+
+def _weights(changes: Sequence[WeightChange]) -> Markup:
+    def sizes(c: WeightChange) -> list[str]:
+        changed = "" if c.changed_elements is None else f"{c.changed_elements:,} of {c.elements:,}"
+        return [changed, *("" if x is None else f"{x:.2g}" for x in (c.max_absolute, c.relative))]
+
+    ordered = sorted(changes, key=lambda change: change.relative is None)
+    rows = [(_side(c.name), _side(c.before), _side(c.after), *sizes(c)) for c in ordered]
+    headers = ("Name", "Before", "After", ">Elements changed", ">Max abs", ">Relative")
+    measured = any(change.changed_elements is not None for change in changes)
+    width = len(headers) if measured else 3
+    return _listed("Weights", headers[:width], [row[:width] for row in rows])
+
+
+def _item(hunk: Hunk) -> Item:
+    neighbours = {id(node) for sign, node in hunk.lines if sign == " "}
+
+    def side(without: str) -> list[Box]:
+        nodes = in_order([node for sign, node in hunk.lines if sign != without])
+        return [Box.of(node, "context" if id(node) in neighbours else "node") for node in nodes]
+
+    signs = {sign for sign, _ in hunk.lines}
+    kind = "added" if "-" not in signs else "removed" if "+" not in signs else "changed"
+    repeats = f"\N{MULTIPLICATION SIGN}{hunk.count:,}, at {', '.join(hunk.places)}"
+    return Item(kind, hunk.graph, repeats if hunk.count > 1 else "", side("+"), side("-"))

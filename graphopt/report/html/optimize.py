@@ -1,0 +1,105 @@
+"""The page for an optimization run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from graphopt.passes.registry import RULES
+from graphopt.pipeline.result import Report
+from graphopt.report import words
+from graphopt.report.changes import by_rule, constant_text, in_order
+from graphopt.report.html.listing import Box, Item, filter_button, listing
+from graphopt.report.html.markup import Markup, tag
+from graphopt.report.html.page import banner, operator_chart, page, section, table, total, totals
+from graphopt.report.optimize import ONLY_CONSTANTS, only_constants_went, working
+from graphopt.rewrite.record import Change, ConstantNote, NodeNote
+
+if TYPE_CHECKING:
+    from graphopt.verify.gate import Blame
+    from graphopt.verify.result import Verification
+
+_VERDICTS = {
+    "ok": ("good", "Verified."),
+    "mismatch": ("bad", "Mismatch."),
+    "inconclusive": ("warning", "Inconclusive."),
+}
+
+
+def optimize_page(
+    report: Report, verification: Verification | None = None, blame: Blame | None = None
+) -> str:
+    written = " and ".join(map(str, report.written))
+    outcome = f"Wrote {written}." if written else "No model was written."
+    made = words.count(len(report.changes), "change")
+    return page(
+        f"Optimization of {report.source.name}",
+        f"{made} in {report.seconds:.2f} s. {outcome}",
+        *(_verification(verification, blame) if verification else ()),
+        *_summary(report),
+        operator_chart(report.before.operators, report.after.operators),
+        _rules(report),
+        listing("Changes", "rule", map(_item, report.changes)),
+    )
+
+
+def _summary(report: Report) -> Iterator[Markup]:
+    before, after = report.before, report.after
+    tiles = [total("Nodes", before.nodes, after.nodes)]
+    if working(before) != before.operators:
+        tiles.append(total("Without Constant", working(before).total(), working(after).total()))
+    yield totals(*tiles, total("Size", before.bytes, after.bytes, words.size))
+    if not report.changed:
+        yield banner("good", "Nothing to optimize.")
+    if only_constants_went(report):
+        yield banner("warning", "Note:", ONLY_CONSTANTS)
+    yield from (banner("warning", "Note:", note) for note in report.notes)
+
+
+def _verification(result: Verification, blame: Blame | None) -> Iterator[Markup]:
+    outputs = table(
+        ("Output", ">Max abs error", ">Max rel error", "Verdict"),
+        (
+            (r.name, f"{r.max_absolute:.2g}", f"{r.max_relative:.2g}", r.verdict)
+            for r in result.outputs
+        ),
+    )
+    inputs = tag("ol", *(tag("li", words.cut(entry, 300)) for entry in result.input_sets))
+    details = tag("details", tag("summary", "Inputs and outputs"), inputs, outputs)
+    yield banner(*_VERDICTS[result.verdict], result.reason, details)
+    if result.never_ran:
+        places = tag("ul", *(tag("li", place) for place in result.never_ran))
+        yield banner("warning", "Never ran, so not checked:", places)
+    if found := result.divergence:
+        yield banner("bad", "First value that diverges:", f"'{found.value}' {found.how}")
+    if blame and blame.changes:
+        advice = "avoids it." if blame.confirmed else "is not enough: something else is wrong too."
+        rules = (filter_button(rule) for rule in dict.fromkeys(c.rule for c in blame.changes))
+        yield banner(
+            "bad", "At fault:", *rules, " ", tag("code", f"--skip {blame.skip}"), f" {advice}"
+        )
+    yield from (banner("warning", "Note:", note) for note in result.notes)
+
+
+def _rules(report: Report) -> Markup:
+    rows = [
+        (filter_button(rule), f"{len(changes):,}", tag("code", name), _doc(rule))
+        for (name, rule), changes in by_rule(report.changes).items()
+    ]
+    headers = ("Rule", ">Changes", "Pass", "What it does")
+    return section("Rules", table(headers, rows)) if rows else Markup()
+
+
+def _doc(rule: str) -> str:
+    return " ".join(RULES[rule].rules[rule].split()) if rule in RULES else ""
+
+
+def _item(change: Change) -> Item:
+    def side(constants: Sequence[ConstantNote], nodes: Sequence[NodeNote]) -> list[Box]:
+        boxes = [Box("constant", "", (), (c.name,), constant_text(c)) for c in constants]
+        return boxes + [Box.of(node) for node in in_order(nodes)]
+
+    after = side(change.constants_added, change.added)
+    after += [Box("alias", "", (new,), (old,)) for old, new in change.replaced]
+    before = side(change.constants_removed, change.removed)
+    return Item(change.rule, change.graph, change.detail, before, after)
