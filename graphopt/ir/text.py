@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
+from graphopt.errors import ReadError
 from graphopt.ir.graph import AttributeRef, Attributes, Block, Function, Node, Opaque, Value
 from graphopt.ir.literals import Literal, LiteralName
 from graphopt.ir.model import Model
@@ -38,8 +40,11 @@ def attribute_text(value: object) -> str:
     if isinstance(value, Literal):
         return attribute_text(value.value) if isinstance(value.value, Tensor) else str(value)
     if isinstance(value, Tensor):
-        shown = value.readable and value.dtype in NATIVE and value.count <= _SHOWN_ELEMENTS
-        return f"{value.type} {{{', '.join(map(str, value.array().flat)) if shown else '...'}}}"
+        if value.readable and value.dtype in NATIVE and value.count <= _SHOWN_ELEMENTS:
+            # A change is shown after the result is written, perhaps over the tensor's file.
+            with suppress(ReadError):
+                return f"{value.type} {{{', '.join(map(str, value.array().flat))}}}"
+        return f"{value.type} {{...}}"
     if isinstance(value, SparseTensor):
         return f"sparse {value.type}"
     if isinstance(value, AttributeRef):

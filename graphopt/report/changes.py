@@ -66,9 +66,10 @@ def constant_text(note: ConstantNote) -> str:
 
 def example_lines(change: Change) -> Iterator[tuple[str, str]]:
     """A change in a few lines, each with its sign: `-`, `+`, or none for a remark."""
-    removed, added = in_order(change.removed), in_order(change.added)
+    removed, old_constants = _inlined(in_order(change.removed), change.constants_removed)
+    added, new_constants = _inlined(in_order(change.added), change.constants_added)
     shown = [note for notes in (removed, added) for part in _ends(notes) for note in part]
-    constants = (*change.constants_removed[:_OTHERS_SHOWN], *change.constants_added[:_OTHERS_SHOWN])
+    constants = (*old_constants[:_OTHERS_SHOWN], *new_constants[:_OTHERS_SHOWN])
     names = [name for note in shown for name in (*note.inputs, *note.outputs)]
     names += [note.name for note in constants]
     names += [name for pair in change.replaced[:_OTHERS_SHOWN] for name in pair]
@@ -100,14 +101,29 @@ def example_lines(change: Change) -> Iterator[tuple[str, str]]:
 
     if " > " in change.graph:
         yield "", f"in {change.graph.removeprefix('main graph > ')}"
-    yield from side("-", removed, change.constants_removed)
-    yield from side("+", added, change.constants_added)
+    yield from side("-", removed, old_constants)
+    yield from side("+", added, new_constants)
     for old, new in change.replaced[:_OTHERS_SHOWN]:
         yield "+", f"use {reference(new)} for {reference(old)}"
     if others := change.replaced[_OTHERS_SHOWN:]:
         yield "+", f"... {words.count(len(others), 'more value')} replaced"
     if change.detail and not change.replaced:
         yield "", change.detail
+
+
+def _inlined(
+    notes: list[NodeNote], constants: Sequence[ConstantNote]
+) -> tuple[list[NodeNote], list[ConstantNote]]:
+    """The nodes with scalars and short vectors written as operands, and the other constants."""
+    read = {name for note in notes for name in note.inputs}
+    literals = {}
+    for constant in constants:
+        tensor = constant.tensor
+        if tensor and constant.name in read and len(tensor.shape) <= 1:
+            if elements := constant_text(constant).partition(" {")[2][:-1]:
+                literals[constant.name] = LiteralName(f"[{elements}]" if tensor.shape else elements)
+    notes = [n._replace(inputs=tuple(literals.get(k, k) for k in n.inputs)) for n in notes]
+    return notes, [constant for constant in constants if constant.name not in literals]
 
 
 def _ends(notes: list[NodeNote]) -> tuple[list[NodeNote], list[NodeNote]]:

@@ -28,7 +28,7 @@ def shortener(names: Iterable[str]) -> Callable[[str], str]:
 def _forms(name: str) -> Iterator[str]:
     """The ways to write a name, shortest first."""
     stem = _FIRST_OUTPUT.sub("", name)
-    if len(name) > _SHORT or (stem != name and name.startswith("/")):
+    if len(name) > _SHORT or (stem != name and "/" in name):
         for scope in reversed(list(_SCOPE.finditer(stem))):
             tail = stem[scope.end() :]
             # A last part such as `weight` or `3` says too little without its module.

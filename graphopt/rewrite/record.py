@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from graphopt.ir.graph import NO_ATTRIBUTES, Attributes, Node, Value
-from graphopt.ir.storage import InMemory
+from graphopt.ir.storage import Computed, InMemory
 from graphopt.ir.tensor import SMALL, Tensor
 from graphopt.ir.text import call_text
 
@@ -39,8 +39,10 @@ class ConstantNote(NamedTuple):
     def of(cls, value: Value) -> ConstantNote:
         tensor = value.tensor
         type = str(tensor.type) if tensor else ""
-        if isinstance(tensor, Tensor) and isinstance(tensor.storage, InMemory):
-            return cls(value.name, type, tensor if tensor.nbytes <= SMALL else None)
+        if isinstance(tensor, Tensor) and tensor.nbytes <= SMALL:
+            held = tensor.storage
+            if isinstance(held, InMemory) or (isinstance(held, Computed) and not held.depth):
+                return cls(value.name, type, tensor)
         return cls(value.name, type)
 
 

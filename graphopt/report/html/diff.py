@@ -13,6 +13,7 @@ from graphopt.report.html.page import banner, operator_chart, page, section, tab
 
 if TYPE_CHECKING:
     from graphopt.diff.result import Diff, FieldChange, Hunk, WeightChange
+    from graphopt.rewrite.record import NodeNote
 
 _ROWS = 12
 
@@ -85,11 +86,18 @@ def _weights(changes: Sequence[WeightChange]) -> Markup:
 def _item(hunk: Hunk) -> Item:
     neighbours = {id(node) for sign, node in hunk.lines if sign == " "}
 
-    def side(without: str) -> list[Box]:
-        nodes = in_order([node for sign, node in hunk.lines if sign != without])
-        return [Box.of(node, "context" if id(node) in neighbours else "node") for node in nodes]
+    # A neighbour is given as it is now, so what it read before is not known.
+    fed = {name for sign, node in hunk.lines if sign == "-" for name in node.inputs}
+    old = [n for sign, n in hunk.lines if sign == "-" or (sign == " " and fed & {*n.outputs})]
+    new = [node for sign, node in hunk.lines if sign != "-"]
+
+    def side(nodes: list[NodeNote]) -> list[Box]:
+        return [
+            Box.of(node, "context" if id(node) in neighbours else "node")
+            for node in in_order(nodes)
+        ]
 
     signs = {sign for sign, _ in hunk.lines}
     kind = "added" if "-" not in signs else "removed" if "+" not in signs else "changed"
     repeats = f"\N{MULTIPLICATION SIGN}{hunk.count:,}, at {', '.join(hunk.places)}"
-    return Item(kind, hunk.graph, repeats if hunk.count > 1 else "", side("+"), side("-"))
+    return Item(kind, hunk.graph, repeats if hunk.count > 1 else "", side(old), side(new))

@@ -55,8 +55,9 @@ def listing(title: str, group_label: str, items: Iterable[Item]) -> Markup:
     def encode(item: Item) -> list[object]:
         groups[item.group] += 1
         boxes = (*item.before, *item.after)
-        names = {name: None for box in boxes for name in (*box.inputs, *box.outputs)}
-        shorten = shortener(name for name in names if not isinstance(name, LiteralName))
+        operands = (name for box in boxes for name in (*box.inputs, *box.outputs))
+        names = {name: None for name in operands if not isinstance(name, LiteralName)}
+        shorten = shortener(names)
         sides = [
             [
                 [
@@ -68,7 +69,7 @@ def listing(title: str, group_label: str, items: Iterable[Item]) -> Markup:
             ]
             for side in (item.before, item.after)
         ]
-        short = [(number(name), number(form)) for name in names if (form := shorten(name)) != name]
+        short = [(number(name), number(f"%{shorten(name)}")) for name in names]
         return [number(item.group), number(item.place), number(item.detail), *sides, short]
 
     encoded = [encode(item) for item in items]

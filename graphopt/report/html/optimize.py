@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from graphopt.verify.result import Verification
 
 _VERDICTS = {
-    "ok": ("good", "Verified."),
-    "mismatch": ("bad", "Mismatch."),
-    "inconclusive": ("warning", "Inconclusive."),
+    "ok": ("good", "Verified:"),
+    "mismatch": ("bad", "Mismatch:"),
+    "inconclusive": ("warning", "Inconclusive:"),
 }
 
 
@@ -102,4 +102,6 @@ def _item(change: Change) -> Item:
     after = side(change.constants_added, change.added)
     after += [Box("alias", "", (new,), (old,)) for old, new in change.replaced]
     before = side(change.constants_removed, change.removed)
-    return Item(change.rule, change.graph, change.detail, before, after)
+    made = [name for box in before or after for name in box.outputs[:1]]
+    place = " \N{MIDDLE DOT} ".join([change.graph, *made[-1:]])
+    return Item(change.rule, place, change.detail, before, after)

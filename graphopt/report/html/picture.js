@@ -26,6 +26,8 @@ function vertices(boxes, short) {
     return all.at(-1);
   };
   const source = (name) => {
+    // A literal has no short form, and is drawn beside each of its readers.
+    if (short(name) === name) return add("value", [name], name, []);
     if (!makers.has(name)) makers.set(name, add("value", [short(name)], name, []));
     read.add(name);
     return makers.get(name);
@@ -35,7 +37,7 @@ function vertices(boxes, short) {
     const sources = operands(box.inputs).map(source);
     const lines = {
       constant: () => [short(box.outputs[0]), box.note],
-      alias: () => [`in place of`, short(box.outputs[0])],
+      alias: () => ["used in place of", short(box.outputs[0])],
     }[box.kind]?.() ?? [box.op, box.note];
     const vertex = add(box.kind, lines, lineText(box), sources);
     for (const name of box.outputs) makers.set(name, vertex);
