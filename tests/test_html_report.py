@@ -9,6 +9,7 @@ from support import build, graphopt
 
 from graphopt import optimize_file
 from graphopt.report.html import optimize_page
+from graphopt.rewrite.rewriter import Rewriter
 
 MARKUP = [
     "</script><script>document.title='ran'</script>",
@@ -162,3 +163,18 @@ def test_colours_follow_the_system(visit, project):
             int(page.value("getComputedStyle(document.body).backgroundColor")[4:].split(",")[0])
         )
     assert reds[0] < 50 and reds[1] > 200
+
+
+def test_a_failed_verification_comes_first_and_names_the_rule(visit, tmp_path, monkeypatch):
+    path = saved(
+        tmp_path / "m.onnx",
+        build("g (float[9] x) => (float[9] y) { a = Relu(x) b = Identity(a) y = Neg(b) }"),
+    )
+    replace_value = Rewriter.replace
+    monkeypatch.setattr(
+        Rewriter, "replace", lambda self, old, new: replace_value(self, old, new.producer.inputs[0])
+    )
+    page = visit("optimize", path, "--verify", "--report", status=1)
+    assert page.texts("main > :first-child strong") == ["Mismatch:"]
+    assert page.texts(".banner .link") == ["remove-identity"]
+    assert "No model was written." in page.texts("header p")[0]

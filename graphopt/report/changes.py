@@ -33,10 +33,10 @@ def typical(changes: Sequence[Change]) -> Change:
     def form(change: Change) -> Hashable:
         return tuple(n.op for n in change.removed), tuple(n.op for n in change.added)
 
-    def merit(change: Change) -> tuple[bool, int, int]:
+    def merit(change: Change) -> tuple[bool, int, int, int]:
         size = max(len(change.removed), len(change.added))
         # A chain shows more of what a rule is for than a single node does.
-        return size <= _NODES_SHOWN, min(size, 2), forms[form(change)]
+        return size <= _NODES_SHOWN, min(size, 2), forms[form(change)], -len(change.replaced)
 
     forms = Counter(map(form, changes))
     return max(changes, key=merit)
@@ -103,8 +103,10 @@ def example_lines(change: Change) -> Iterator[tuple[str, str]]:
         yield "", f"in {change.graph.removeprefix('main graph > ')}"
     yield from side("-", removed, old_constants)
     yield from side("+", added, new_constants)
+    stands_for: dict[str, list[str]] = {}
     for old, new in change.replaced[:_OTHERS_SHOWN]:
-        yield "+", f"use {reference(new)} for {reference(old)}"
+        stands_for.setdefault(reference(new), []).append(reference(old))
+    yield from (("+", f"use {new} for {', '.join(olds)}") for new, olds in stands_for.items())
     if others := change.replaced[_OTHERS_SHOWN:]:
         yield "+", f"... {words.count(len(others), 'more value')} replaced"
     if change.detail and not change.replaced:

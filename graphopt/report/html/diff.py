@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -75,8 +76,11 @@ def _weights(changes: Sequence[WeightChange]) -> Markup:
         changed = "" if c.changed_elements is None else f"{c.changed_elements:,} of {c.elements:,}"
         return [changed, *("" if x is None else f"{x:.2g}" for x in (c.max_absolute, c.relative))]
 
-    ordered = sorted(changes, key=lambda change: change.relative is None)
-    rows = [(_side(c.name), _side(c.before), _side(c.after), *sizes(c)) for c in ordered]
+    def name(c: WeightChange, count: int) -> Markup:
+        return _side(c.name + (f" \N{MULTIPLICATION SIGN}{count:,}" if count > 1 else ""))
+
+    ordered = Counter(sorted(changes, key=lambda change: change.relative is None))
+    rows = [(name(c, n), _side(c.before), _side(c.after), *sizes(c)) for c, n in ordered.items()]
     headers = ("Name", "Before", "After", ">Elements changed", ">Max abs", ">Relative")
     measured = any(change.changed_elements is not None for change in changes)
     width = len(headers) if measured else 3
