@@ -8,8 +8,8 @@ from graphopt.analysis.digraph import components
 from graphopt.diff.matching import name_of
 from graphopt.diff.nodes import NodeDiff
 from graphopt.diff.result import Hunk, Line
-from graphopt.diff.side import Side
-from graphopt.diff.weights import TINY, content_text
+from graphopt.diff.side import Side, is_tiny
+from graphopt.diff.weights import content_text
 from graphopt.ir.graph import RETURN, Node, Value
 from graphopt.ir.literals import LiteralName
 from graphopt.rewrite.record import NodeNote
@@ -22,7 +22,7 @@ _CONTEXT = 2
 def note(node: Node, side: Side) -> NodeNote:
     def operand(value: Value | None) -> str:
         content = side.constants.get(value)
-        if content is not None and getattr(content, "count", 0) <= TINY:
+        if content is not None and is_tiny(content):
             return LiteralName(content_text(content, typed=False))
         return value.name if value else ""
 
@@ -35,11 +35,6 @@ def hunks(diff: NodeDiff) -> list[Hunk]:
     forward = diff.matching.forward
     before = [*diff.removed, *diff.changed]
     nodes = [*before, *diff.added, *(forward[node] for node in diff.changed)]
-    order = (
-        {node: k for side in (diff.old, diff.new) for k, node in enumerate(side.nodes)}
-        if nodes
-        else {}
-    )
     index = {node: k for k, node in enumerate(nodes)}
     edges: list[list[int]] = [[] for _ in nodes]
 
@@ -58,8 +53,8 @@ def hunks(diff: NodeDiff) -> list[Hunk]:
                 join(value.producer for value in pair if value)
     alike: dict[Hashable, list[tuple[list[Node], list[Node]]]] = {}
     for group in sorted(components(edges), key=min):
-        old = sorted((nodes[k] for k in group if k < len(before)), key=order.__getitem__)
-        new = sorted((nodes[k] for k in group if k >= len(before)), key=order.__getitem__)
+        old = sorted((nodes[k] for k in group if k < len(before)), key=diff.old.position)
+        new = sorted((nodes[k] for k in group if k >= len(before)), key=diff.new.position)
         forms = (
             sorted(hash(side.form[n]) for n in ns)
             for side, ns in ((diff.old, old), (diff.new, new))
@@ -77,7 +72,7 @@ def _context(
 
     def unchanged(nodes: Iterable[Node]) -> list[Node]:
         current = (diff.matching.forward.get(node, node) for node in nodes if node not in touched)
-        return list(dict.fromkeys(node for node in current if node in diff.new.local))
+        return sorted({node for node in current if node in diff.new.local}, key=diff.new.position)
 
     sources = (
         s for side, ns in ((diff.old, old), (diff.new, new)) for n in ns for s in side.sources(n)

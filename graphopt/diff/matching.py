@@ -76,6 +76,7 @@ class Matching:
         # What is left and alike cannot be told apart, such as two dead twins.
         self._everywhere(lambda _, node: (upward[node], downward[node]), ties=True)
         self._everywhere(lambda _, node: upward[node], ties=True)
+        self._everywhere(lambda side, node: None if node.outputs else side.form[node])
 
     def _pair_blocks(self, a: Block, b: Block) -> None:
         self.parameters.update(zip(a.inputs, b.inputs, strict=False))
@@ -118,7 +119,7 @@ class Matching:
         return all(len(self._pairs) < len(side.nodes) for side in self.sides)
 
     def _spread(self, keys: Sequence[Key], far: bool, start: int = 0) -> None:
-        """Each step has a cursor into the pairs. The strongest step that has pairs left goes next."""
+        """Each step has a cursor into the pairs. The strongest that has some left goes next."""
         steps = [(step, key) for key in keys for step in (self._adjacent, self._nearby)[: 1 + far]]
         cursors = [start] * len(steps)
         if not start:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from graphopt.analysis.fingerprint import content_key
 from graphopt.diff.matching import Matching
-from graphopt.diff.side import Side
+from graphopt.diff.side import Side, is_tiny
 from graphopt.ir.graph import RETURN, Node, Value
 from graphopt.ir.script_dialect import is_mutable
+from graphopt.ir.tensor import Tensor
 from graphopt.ir.traits import Effect
 
 #: How many values a search through added or removed nodes may visit.
@@ -54,8 +56,7 @@ class NodeDiff:
             return old is new
         fixed = old in self.old.constants, new in self.new.constants
         if all(fixed):
-            self.constants[old, new] = None
-            return True
+            return self._same_constant(old, new)
         if not any(fixed) and self.matching.twin(old) is new:
             return True
         if not (old.block or old.literal or new.block or new.literal):
@@ -63,11 +64,25 @@ class NodeDiff:
         gone = self._behind(old, self.old, lambda node: node not in self.matching.forward)
         fresh = self._behind(new, self.new, lambda node: node not in self.matching.backward)
         replaced = (len(gone) > 1 or fixed[0]) and (len(fresh) > 1 or fixed[1])
-        twins = (self.matching.twin(value) for value in gone if value not in self.old.constants)
+        twins = (
+            self.matching.twin(value) for value in gone if value and value not in self.old.constants
+        )
         if replaced or any(twin in fresh for twin in twins if twin):
             self.bridged[reader] = None
             return True
         return False
+
+    def _same_constant(self, old: Value, new: Value) -> bool:
+        """A tiny constant is part of its node. Any other is a weight, and is compared later."""
+        before, after = self.old.constants[old], self.new.constants[new]
+        if is_tiny(before) and is_tiny(after):
+            if content_key(before) == content_key(after):
+                return True
+            if isinstance(before, Tensor) and before.type == after.type:
+                self.constants[old, new] = None
+            return False
+        self.constants[old, new] = None
+        return True
 
     @staticmethod
     def _behind(value: Value, side: Side, unpaired: Callable[[Node], bool]) -> list[Value | None]:

@@ -6,6 +6,7 @@ Constants are operands here, however they are stored, and the `end` of each bloc
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
+from functools import cached_property
 
 from graphopt.analysis.digraph import components
 from graphopt.analysis.fingerprint import content_key
@@ -14,10 +15,19 @@ from graphopt.ir.graph import RETURN, Block, Node, Value
 from graphopt.ir.literals import Literal
 from graphopt.ir.model import Model
 from graphopt.ir.tensor import SparseTensor, Tensor
+from graphopt.ir.types import NATIVE
 
 Content = Tensor | SparseTensor | Literal
 
 _GLIMPSE = 64
+_TINY = 6
+
+
+def is_tiny(content: Content) -> bool:
+    """Whether a constant is shown by its contents."""
+    if isinstance(content, Tensor):
+        return content.count <= _TINY and content.dtype in NATIVE and content.readable
+    return isinstance(content, Literal) and not content.tensors()
 
 
 def glimpse(content: Content) -> Hashable:
@@ -74,6 +84,13 @@ class Side:
             self.form[node] = node.op, node.overload, attrs
             role = node.parent.role if node.parent else ""
             self.local[node] = hash((self.form[node], role, *map(glimpses.get, node.inputs)))
+
+    @cached_property
+    def _positions(self) -> dict[Node, int]:
+        return {node: k for k, node in enumerate(self.nodes)}
+
+    def position(self, node: Node) -> int:
+        return self._positions[node]
 
     def source(self, value: Value | None) -> Node | None:
         return None if value is None or value in self.constants else value.producer

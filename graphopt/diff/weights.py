@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 
@@ -12,26 +13,17 @@ from graphopt.analysis.fingerprint import content_key
 from graphopt.analysis.weights import element_chunks
 from graphopt.diff.nodes import NodeDiff
 from graphopt.diff.result import WeightChange
-from graphopt.diff.side import Content, glimpse
+from graphopt.diff.side import Content, glimpse, is_tiny
 from graphopt.ir.graph import Value
 from graphopt.ir.literals import Literal
-from graphopt.ir.storage import Array
+from graphopt.ir.storage import Array, FileSpan
 from graphopt.ir.tensor import Tensor
-from graphopt.ir.types import NATIVE
-
-#: Constants of up to this many elements are shown by their contents.
-TINY = 6
 
 
 def content_text(content: Content, typed: bool = True) -> str:
     if isinstance(content, Literal):
         return str(content)
-    if (
-        isinstance(content, Tensor)
-        and content.count <= TINY
-        and content.dtype in NATIVE
-        and content.readable
-    ):
+    if isinstance(content, Tensor) and is_tiny(content):
         items = ", ".join(map(str, content.array().flat))
         text = f"[{items}]" if content.shape else items
         return f"{content.type} = {text}" if typed else text
@@ -80,7 +72,7 @@ def _unpaired(table: dict[Value | None, Content], paired: set[Value]) -> dict[Va
     return {
         value: None
         for value, content in table.items()
-        if value and value not in paired and (getattr(content, "count", 0) > TINY or not value.uses)
+        if value and value not in paired and (not is_tiny(content) or not value.uses)
     }
 
 
@@ -93,12 +85,16 @@ def _compare(name: str, old: Content, new: Content) -> WeightChange | None:
             return None
         return WeightChange(name, content_text(old), content_text(new))
     assert isinstance(old, Tensor) and isinstance(new, Tensor)
-    if old.type == new.type:
-        chunks = zip(element_chunks(old), element_chunks(new), strict=True)
-        if all(a.tobytes() == b.tobytes() for a, b in chunks):
-            return None
+    if old.type == new.type and _same_bytes(old, new):
+        return None
     change = WeightChange(name, content_text(old), content_text(new))
     return _measured(change, old, new) if old.shape == new.shape else change
+
+
+def _same_bytes(old: Tensor, new: Tensor) -> bool:
+    if isinstance(old.storage, FileSpan) and isinstance(new.storage, FileSpan):
+        return all(map(operator.eq, old.storage.chunks(), new.storage.chunks()))
+    return old.digest() == new.digest()
 
 
 def _aligned(tensor: Tensor) -> Iterator[Array]:

@@ -21,7 +21,7 @@ from graphopt.rewrite.record import NodeNote
 VERSION = 1
 _STYLES = {"-": "red", "+": "green", "~": "yellow", "@": "cyan", " ": "dim"}
 #: Unless everything is asked for.
-_FIELDS, _HUNKS, _HUNK_LINES, _WEIGHTS = 8, 20, 12, 20
+_FIELDS, _HUNKS, _HUNK_LINES, _WEIGHTS = 8, 15, 12, 20
 #: A pull-request comment holds 65,536 characters.
 _MARKDOWN_BYTES = 60_000
 
