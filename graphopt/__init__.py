@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from graphopt.api import (
         check_cycles,
         diff_models,
+        inspect_model,
         lint_files,
         optimize,
         optimize_file,
@@ -35,6 +36,7 @@ __all__ = [
     "WriteError",
     "check_cycles",
     "diff_models",
+    "inspect_model",
     "lint_files",
     "optimize",
     "optimize_file",

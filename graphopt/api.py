@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
     from graphopt.diff.result import Diff
+    from graphopt.inspection.summary import Summary
     from graphopt.lint.findings import LintReport
     from graphopt.verify.result import Verification
 
@@ -57,6 +58,21 @@ def optimize_file(
 def check_cycles(path: AnyPath) -> CycleReport:
     """Look in a model file for cycles, bad order, and undefined or duplicate names."""
     return check_file(Path(path))
+
+
+def inspect_model(
+    path: AnyPath,
+    *,
+    input_shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+    dims: Mapping[str, int] | None = None,
+) -> Summary:
+    """Describe a model file without reading its weights. The options set the sizes for its cost."""
+    from graphopt.inspection.subject import Subject
+    from graphopt.inspection.summary import summarize
+    from graphopt.passes.base import Request
+
+    shapes = {name: tuple(shape) for name, shape in (input_shapes or {}).items()}
+    return summarize(Subject(Path(path), Request(shapes, dims or {})))
 
 
 def verify_models(

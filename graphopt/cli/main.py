@@ -17,6 +17,7 @@ from graphopt import __version__
 from graphopt.cli.check_cycles import check_cycles
 from graphopt.cli.diff import diff
 from graphopt.cli.import_ import import_
+from graphopt.cli.inspect import inspect
 from graphopt.cli.lint import lint, rules
 from graphopt.cli.optimize import optimize
 from graphopt.cli.passes import passes
@@ -56,7 +57,19 @@ def cli() -> None:
     """
 
 
-for command in (optimize, check_cycles, lint, rules, diff, import_, passes, verify, record, replay):
+for command in (
+    optimize,
+    check_cycles,
+    lint,
+    rules,
+    inspect,
+    diff,
+    import_,
+    passes,
+    verify,
+    record,
+    replay,
+):
     cli.add_command(command)
 
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from graphopt.errors import ConfigError, suggestion
 from graphopt.ir.dims import Poly
-from graphopt.ir.graph import Value
+from graphopt.ir.graph import Graph, Value
 from graphopt.ir.types import DeclaredDim, TensorType
-from graphopt.passes.base import Context, Pass
+from graphopt.passes.base import Context, Pass, Request
 
 RULES = {
     "freeze-initializer": "An input with a default value becomes that constant.",
@@ -36,31 +36,36 @@ def _shape(value: Value) -> tuple[DeclaredDim, ...] | None:
     return value.type.shape if isinstance(value.type, TensorType) else None
 
 
-def _set_input_shapes(context: Context) -> bool:
-    request, graph = context.request, context.model.graph
+def requested_shapes(
+    graph: Graph, request: Request, source: str
+) -> dict[Value, tuple[DeclaredDim, ...] | None]:
+    """The shape of each tensor input, once `--input-shape` and `--dim` are applied."""
     inputs = {value.name: value for value in graph.inputs if isinstance(value.type, TensorType)}
     shapes = {value: _shape(value) for value in inputs.values()}
     names = {dim for shape in shapes.values() for dim in shape or () if isinstance(dim, str)}
     for name in request.dims.keys() - names:
         hint = suggestion(name, names) or " Use --input-shape for axes that have no name."
-        raise ConfigError(f"{context.source}: no input has an axis named '{name}'.{hint}")
+        raise ConfigError(f"{source}: no input has an axis named '{name}'.{hint}")
     for name, wanted in request.input_shapes.items():
         tunable = [key for key, value in inputs.items() if value.tensor is None]
         if not name and len(tunable) != 1:
-            raise ConfigError(f"{context.source}: say which input the shape is for, as NAME:SHAPE.")
+            raise ConfigError(f"{source}: say which input the shape is for, as NAME:SHAPE.")
         if name and name not in inputs:
-            raise ConfigError(
-                f"{context.source}: no input is named '{name}'.{suggestion(name, inputs)}"
-            )
+            raise ConfigError(f"{source}: no input is named '{name}'.{suggestion(name, inputs)}")
         value = inputs[name or tunable[0]]
-        shapes[value] = _narrowed(value, wanted, context.source)
-    changed = False
+        shapes[value] = _narrowed(value, wanted, source)
     for value, shape in shapes.items():
-        assert isinstance(value.type, TensorType)
         if shape is not None:
-            shape = tuple(
+            shapes[value] = tuple(
                 request.dims.get(dim, dim) if isinstance(dim, str) else dim for dim in shape
             )
+    return shapes
+
+
+def _set_input_shapes(context: Context) -> bool:
+    graph, changed = context.model.graph, False
+    for value, shape in requested_shapes(graph, context.request, context.source).items():
+        assert isinstance(value.type, TensorType)
         if shape != value.type.shape:
             new = TensorType(value.type.dtype, shape)
             detail = f"'{value.name}' was {value.type}, and is now {new}"

@@ -89,11 +89,14 @@ class Shapes:
         for k, value in enumerate(block.inputs):
             self._record(value, inputs[k] if k < len(inputs) else UNKNOWN)
         opset, certain = block.root.opset, block is self.model.graph
-        for node in block:
+        for node in self._nodes(block):
             self.solver.learning = certain
             self.infer(node, opset)
         self.solver.learning = False
         return [self[value] for value in block.outputs]
+
+    def _nodes(self, block: Block) -> list[Node]:
+        return list(block)
 
     def infer(self, node: Node, opset: int) -> None:
         """Derive the facts about one node's outputs from those about its operands."""

@@ -1,0 +1,50 @@
+"""Wording for large counts, and for amounts that depend on the sizes of inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from decimal import Decimal
+from itertools import groupby
+
+from graphopt.ir.dims import Dim, Monomial, terms
+from graphopt.report import words
+
+_POWERS = {1: "", 2: "²", 3: "³"}
+_TOO_LARGE = 10**18
+
+
+def _scientific(number: int) -> str:
+    return f"{Decimal(number):.2e}"
+
+
+def quantity(number: int) -> str:
+    """Three significant digits, as in `4.09 G`."""
+    if number < 1000:
+        return str(number)
+    for power, unit in enumerate("kMGTP", 1):
+        if number < 999.5 * 1000**power:
+            return f"{number / 1000**power:#.3g}".removesuffix(".") + f" {unit}"
+    return _scientific(number)
+
+
+def memory(number: int) -> str:
+    return words.size(number) if number < _TOO_LARGE else f"{_scientific(number)} B"
+
+
+def factors(monomial: Monomial) -> list[str]:
+    powers = ((symbol, len(list(run))) for symbol, run in groupby(monomial))
+    return [f"{symbol}{_POWERS.get(power, f'^{power}')}" for symbol, power in powers]
+
+
+def formula(amount: Dim, unit: Callable[[int], str]) -> str:
+    """`85.0 M × length + 18.4 k × length²`, with the largest factor first."""
+    text = ""
+    for monomial, factor in sorted(terms(amount).items(), key=lambda term: -abs(term[1])):
+        text += (" - " if factor < 0 else " + ") + " × ".join(
+            [unit(abs(factor)), *factors(monomial)]
+        )
+    return text.removeprefix(" + ").strip()
+
+
+def as_json(amount: Dim) -> int | str:
+    return amount if isinstance(amount, int) else str(amount)
