@@ -106,7 +106,8 @@ class Estimator(OrdinaryShapes):
         amounts = []
         for node in nodes:
             if part := self._node_cost(node):
-                self.node_macs[node] = part.macs
+                if len(self._arguments) == 1:  # In a function, it depends on the call.
+                    self.node_macs[node] = part.macs
                 amounts.append(part.macs)
                 cost.inherit_doubts(part)
                 cost.peak.include(part.peak, live)

@@ -169,7 +169,8 @@ class _Builder:
 
 
 def _settings(layer: Node) -> str:
-    return str([item for key, item in layer.attrs.items() if key != "name"])
+    weights = [value.type for value in layer.inputs if value and value.tensor]
+    return str([*weights, *(item for key, item in layer.attrs.items() if key != "name")])
 
 
 def _pattern(names: list[str]) -> str:
