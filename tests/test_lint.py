@@ -200,7 +200,7 @@ def test_whatever_the_checker_rejects_is_reported(lint):
         [
             lambda: setattr(node, "op_type", other.op_type),  # noqa: B023
             lambda: node.input.append(model.graph.input[0].name),  # noqa: B023
-            lambda: node.attribute.extend(other.attribute),  # noqa: B023
+            lambda: node.attribute.extend(list(other.attribute)),  # noqa: B023
             lambda: setattr(model.graph.input[0].type.tensor_type, "elem_type", 3),  # noqa: B023
             lambda: setattr(model.opset_import[0], "version", 8),  # noqa: B023
         ][seed % 5]()

@@ -76,6 +76,8 @@ for command in (
 def main() -> None:
     # A graph is one large cycle of objects that lives to the end; searching it doubles the time.
     gc.disable()
+    # NumPy's thread pool takes longer to start than any product that gets folded.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Unwinding removes temporary files, which the default action would leave behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -92,6 +92,10 @@ class Editor:
             return None
         return None if any(other.uses for other in node.outputs[1:]) else node
 
+    def follows(self, node: Node, *ops: str) -> bool:
+        """Whether one of `ops` makes an operand: a quick test to put before costly ones."""
+        return any([value and value.producer and value.producer.op in ops for value in node.inputs])
+
     # Building
 
     def const(self, content: Tensor | Array | np.generic, hint: str = "") -> Value:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from graphopt.ir.graph import Node, Value
 from graphopt.ir.types import DType
-from graphopt.passes.fuse.algebraic import Expansion, Terms, ancestors, close
+from graphopt.passes.fuse.algebraic import OPS, Expansion, Terms, ancestors, close
 from graphopt.rewrite.editor import Editor
 from graphopt.rewrite.rules import Outcome, RuleSet
 
@@ -24,7 +24,7 @@ _GELU_ARGUMENTS: dict[str, Terms] = {
 
 def _wrapped(root: Node, ed: Editor, *ops: str) -> Iterator[tuple[Value, Node, Terms, Terms]]:
     """Each way to see `root` as outer(x, f(inner(x))) for polynomials and an f among `ops`."""
-    for result in ancestors(root.outputs[0], ed, 3):
+    for result in ancestors(root.outputs[0], ed, 3) if ed.follows(root, *OPS, *ops) else ():
         function = ed.sole(result, *ops)
         for x in ancestors(function.inputs[0], ed) if function else ():
             assert function is not None

@@ -15,7 +15,7 @@ from graphopt.rewrite.editor import Editor
 #: Coefficients by the powers of two variables.
 Terms = dict[tuple[int, int], float]
 
-_OPS = ("Add", "Sub", "Mul", "Div", "Pow")
+OPS = ("Add", "Sub", "Mul", "Div", "Pow")
 _MAX_DEPTH = 6
 
 
@@ -25,7 +25,7 @@ def ancestors(value: Value | None, ed: Editor, depth: int = _MAX_DEPTH) -> Itera
     for _ in range(depth + 1):
         found = [v for v in level if v is not None and ed.constant(v) is None]
         yield from found
-        nodes = (ed.producer(v, *_OPS) for v in found)
+        nodes = (ed.producer(v, *OPS) for v in found)
         level = {operand: None for node in nodes if node for operand in node.inputs}
 
 
@@ -44,7 +44,7 @@ class Expansion:
             # A constant of higher rank would enlarge the result.
             fits = (ed.rank(value) or 0) <= (ed.rank(self.variables[0]) or 0)
             return {(0, 0): number} if fits and math.isfinite(number) else None
-        node = ed.producer(value, *_OPS)
+        node = ed.producer(value, *OPS)
         if node is None or not depth or node.parent is not ed.root.parent:
             return None
         left = self.of(node.inputs[0], depth - 1)

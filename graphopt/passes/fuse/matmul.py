@@ -83,7 +83,8 @@ def unflatten_gemm(node: Node, ed: Editor) -> Outcome:
 def scale_matmul_weight(node: Node, ed: Editor) -> Outcome:
     """A constant factor after a MatMul with a constant weight becomes part of the weight and the
     bias. A single number also reaches it through Reshapes and Transposes."""
-    step = as_affine(node, ed)
+    near = ed.follows(node, "MatMul", "Add", "Transpose", *RESHAPES)
+    step = as_affine(node, ed) if near else None
     if step is None or not ed.same_shape(step.operand, node.outputs[0]):
         return None
     moves: list[Node] = []

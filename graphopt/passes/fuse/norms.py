@@ -133,8 +133,9 @@ def fuse_rms_norm(node: Node, ed: Editor) -> Outcome:
 @RULES.on("Add", "Sub", "Mul", "Div", rounds=True)
 def fuse_into_norm(node: Node, ed: Editor) -> Outcome:
     """A constant scale or shift after a LayerNormalization or RMSNormalization joins its own."""
-    step = as_affine(node, ed)
-    norm = ed.sole(step.operand, "LayerNormalization", "RMSNormalization") if step else None
+    norms = ("LayerNormalization", "RMSNormalization")
+    step = as_affine(node, ed) if ed.follows(node, *norms) else None
+    norm = ed.sole(step.operand, *norms) if step else None
     if step is None or norm is None or (step.shifts and norm.op == "RMSNormalization"):
         return None
     gain, given = wide(norm.inputs[1], ed), norm.input(2)
