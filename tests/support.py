@@ -150,4 +150,6 @@ def interface(runner):
 
 def graphopt(*arguments):
     """Run the command line in this process. Any exception but an exit is a failure."""
-    return CliRunner().invoke(cli, [str(a) for a in arguments], catch_exceptions=False)
+    result = CliRunner().invoke(cli, [str(a) for a in arguments], catch_exceptions=False)
+    assert "GRAPHOPT_TRACEBACK" not in result.stderr, result.stderr
+    return result

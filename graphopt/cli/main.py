@@ -23,24 +23,48 @@ from graphopt.cli.optimize import optimize
 from graphopt.cli.passes import passes
 from graphopt.cli.verify import record, replay, verify
 from graphopt.errors import GraphoptError
-from graphopt.report.words import printable
+from graphopt.report.words import cut, printable
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except GraphoptError as error:
-            if os.environ.get("GRAPHOPT_TRACEBACK"):
-                raise
-            _complain(*error.args)
-            ctx.exit(error.exit_code)
-        except MemoryError:
-            _complain("out of memory.")
-            ctx.exit(2)
+        except (click.ClickException, click.Abort, click.exceptions.Exit):
+            raise
+        except BrokenPipeError:
+            _drop_output()
+            ctx.exit(141)  # What a shell reports for a program that its reader has left.
         except KeyboardInterrupt:
             _complain("interrupted.")
             ctx.exit(130)
+        except Exception as error:
+            if os.environ.get("GRAPHOPT_TRACEBACK"):
+                raise
+            _complain(*_account(error))
+            ctx.exit(error.exit_code if isinstance(error, GraphoptError) else 2)
+
+
+def _account(error: Exception) -> tuple[str, ...]:
+    if isinstance(error, GraphoptError):
+        return error.args
+    if isinstance(error, MemoryError):
+        return ("out of memory.",)
+    if isinstance(error, OSError) and error.strerror:
+        _drop_output()
+        return (f"{error.filename or 'input or output failed'}: {error.strerror}.",)
+    return (
+        f"graphopt failed unexpectedly ({type(error).__name__}: {cut(str(error), 200)}).",
+        "This is a bug in graphopt. Set GRAPHOPT_TRACEBACK=1 to see where it happened.",
+    )
+
+
+def _drop_output() -> None:
+    """Python would try again, as it exits, to write what stdout has refused."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _complain(first: str, *rest: str) -> None:
