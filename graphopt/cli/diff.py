@@ -67,6 +67,7 @@ def diff(
 def _print(result: Diff, style: str, everything: bool, output: Path | None) -> None:
     from graphopt.formats.atomic import write_file
     from graphopt.report import diff as views
+    from graphopt.report.diff_markdown import as_markdown
 
     if style == "text":
         show(views.summary(result, everything))
@@ -77,9 +78,7 @@ def _print(result: Diff, style: str, everything: bool, output: Path | None) -> N
         page = diff_page(result)
     else:
         page = (
-            json_text(views.as_json(result))
-            if style == "json"
-            else views.as_markdown(result, everything)
+            json_text(views.as_json(result)) if style == "json" else as_markdown(result, everything)
         )
     data = page.encode(errors="backslashreplace")
     if output is None:

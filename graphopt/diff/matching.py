@@ -40,6 +40,7 @@ class Matching:
         self.backward: dict[Node, Node] = {}
         #: The inputs of blocks that correspond.
         self.parameters: dict[Value, Value] = {}
+        self.results: dict[Value, Value] = {}
         self._pairs: list[tuple[Node, Node]] = []
         a, b = old.model.graph, new.model.graph
         by_name = not old.model.dialect.imperative
@@ -78,6 +79,10 @@ class Matching:
         self._everywhere(lambda _, node: upward[node], ties=True)
         self._everywhere(lambda side, node: None if node.outputs else side.form[node])
 
+    def twin(self, value: Value) -> Value | None:
+        """The new model's value that corresponds to an old one that is no constant."""
+        return self.results.get(value) or self.parameters.get(value)
+
     def _pair_blocks(self, a: Block, b: Block) -> None:
         self.parameters.update(zip(a.inputs, b.inputs, strict=False))
         self._pair(a.end, b.end)
@@ -85,6 +90,7 @@ class Matching:
     def _pair(self, a: Node, b: Node) -> None:
         self.forward[a], self.backward[b] = b, a
         self._pairs.append((a, b))
+        self.results.update(zip(a.outputs, b.outputs, strict=False))
         twins = list(b.blocks)
         for block in a.blocks:
             if (twin := next((t for t in twins if t.role == block.role), None)) is not None:
@@ -185,13 +191,6 @@ class Matching:
                 if self._is_free(other) and other not in found:
                     found.append(other)
         return found[1:]
-
-    def twin(self, value: Value) -> Value | None:
-        """The new model's value that corresponds to an old one that is no constant."""
-        if value.producer is None:
-            return self.parameters.get(value)
-        node, position = self.forward.get(value.producer), value.producer.outputs.index(value)
-        return node.outputs[position] if node and position < len(node.outputs) else None
 
 
 def _by_signature(side: Side, node: Node) -> Hashable:

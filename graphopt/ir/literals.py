@@ -12,8 +12,6 @@ from graphopt.ir.tensor import Tensor
 from graphopt.ir.types import NamedType, TensorType, Type
 
 BOOL, INT, FLOAT, NONE, ANY = map(NamedType, ("bool", "int", "float", "NoneType", "Any"))
-#: The trip limit of a `while` loop.
-NO_LIMIT = 2**63 - 1
 _SHOWN_ITEMS = 8
 
 

@@ -89,7 +89,6 @@ def accepts(slot: Slot, type: Type | None) -> bool:
 class ScriptDialect(Dialect):
     name = "torchscript"
     imperative = True
-    exits_in = staticmethod(flow.exits_in)
 
     def __init__(self, declared: Mapping[str, Mapping[str, Signature]]) -> None:
         #: The file's own signatures, by kind and overload.

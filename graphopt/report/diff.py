@@ -1,149 +1,22 @@
-"""Views of a diff. The terminal and Markdown show the same rows."""
+"""A diff for the terminal, and as JSON."""
 
 from __future__ import annotations
 
 import math
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any
 
 from rich.console import RenderableType
 
-from graphopt.diff.result import Diff, FieldChange, Hunk, NodeChange, WeightChange
-from graphopt.ir.literals import LiteralName
-from graphopt.report import words
-from graphopt.report.names import shortener
+from graphopt.diff.result import Diff, NodeChange, WeightChange
+from graphopt.report.diff_rows import Row, field_rows, no_difference, node_rows, totals, weight_rows
 from graphopt.report.optimize import operator_table
 from graphopt.report.terminal import line, text
 from graphopt.rewrite.record import NodeNote
 
 VERSION = 1
 _STYLES = {"-": "red", "+": "green", "~": "yellow", "@": "cyan", " ": "dim"}
-#: Unless everything is asked for.
-_FIELDS, _HUNKS, _HUNK_LINES, _WEIGHTS = 8, 15, 12, 20
-#: A pull-request comment holds 65,536 characters.
-_MARKDOWN_BYTES = 60_000
-
-
-class Row(NamedTuple):
-    sign: str
-    text: str
-
-
-def _abridged(rows: list[Row], limit: int | None, noun: str) -> list[Row]:
-    if limit is None or len(rows) <= limit + 1:
-        return rows
-    return [*rows[:limit], Row(" ", f"... {words.count(len(rows) - limit, f'more {noun}')}")]
-
-
-def field_rows(changes: Sequence[FieldChange], everything: bool) -> list[Row]:
-    def one(change: FieldChange) -> Row:
-        sides = [
-            words.cut(s, 10_000 if everything else 100)
-            for s in (change.before, change.after)
-            if s is not None
-        ]
-        sign = "+" if change.before is None else "-" if change.after is None else "~"
-        kind = "" if change.kind == "metadata" else f"{change.kind} "
-        return Row(sign, f"{kind}{change.name}: {' -> '.join(sides)}")
-
-    return _abridged([one(change) for change in changes], None if everything else _FIELDS, "change")
-
-
-def _hunk_rows(hunk: Hunk, everything: bool) -> list[Row]:
-    lines, hidden = list(hunk.lines), 0
-    if not everything and len(lines) > _HUNK_LINES + 1:
-        hidden = len(lines) - _HUNK_LINES
-        del lines[_HUNK_LINES // 2 : -_HUNK_LINES // 2]
-    names = [n for _, node in lines for n in (*node.inputs, *node.outputs)]
-    shorten = shortener(name for name in names if name and not isinstance(name, LiteralName))
-
-    def short(names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(
-            n if everything or not n or isinstance(n, LiteralName) else shorten(n) for n in names
-        )
-
-    rows = [
-        Row(sign, str(n._replace(inputs=short(n.inputs), outputs=short(n.outputs))))
-        for sign, n in lines
-    ]
-    if hidden:
-        rows.insert(_HUNK_LINES // 2, Row(" ", f"... {hidden:,} more lines"))
-    where = "" if hunk.graph == "main graph" else f" in {hunk.graph.removeprefix('main graph > ')}"
-    times = f"\u00d7{hunk.count:,}, first " if hunk.count > 1 else ""
-    return [Row("@", f"{times}at {hunk.places[0]}{where}"), *rows]
-
-
-def node_rows(diff: Diff, everything: bool) -> list[Row]:
-    shown = diff.hunks if everything else diff.hunks[:_HUNKS]
-    rows = [row for hunk in shown for row in _hunk_rows(hunk, everything)]
-    if rest := len(diff.hunks) - len(shown):
-        rows.append(Row(" ", f"... {words.count(rest, 'more kind')} of change; --all shows them"))
-    return rows
-
-
-def weight_rows(changes: Sequence[WeightChange], everything: bool) -> list[Row]:
-    """Weights whose names differ only in their numbers are one row, with the largest change."""
-    alike: dict[object, list[WeightChange]] = {}
-    for k, change in enumerate(changes):
-        key = k if everything else (re.sub(r"\d+", "", change.name), change.before, change.after)
-        alike.setdefault(key, []).append(change)
-    rows = []
-    for group in sorted(alike.values(), key=lambda g: -max(c.relative or 0 for c in g)):
-        worst = max(group, key=lambda change: change.relative or 0)
-        sign = "+" if worst.before is None else "-" if worst.after is None else "~"
-        types = " -> ".join(dict.fromkeys(filter(None, (worst.before, worst.after))))
-        times = f" \u00d7{len(group):,}" if len(group) > 1 else ""
-        rows.append(Row(sign, f"{worst.name}{times}: {types}{_extent(worst)}"))
-    return _abridged(rows, None if everything else _WEIGHTS, "weight")
-
-
-def _extent(change: WeightChange) -> str:
-    if change.before != change.after and (change.elements is None or " = " in str(change.after)):
-        return ""
-    if change.elements is None:
-        return ", other contents"
-    share = "" if change.relative == math.inf else f", {change.relative:.1e} of the norm"
-    counts = f"{change.changed_elements:,} of {change.elements:,} changed"
-    return f", {counts} by up to {change.max_absolute:.2g}{share}"
-
-
-def totals(diff: Diff) -> list[tuple[str, str]]:
-    def moved(before: int, after: int, show: Any) -> str:
-        return show(before) if before == after else f"{show(before)} -> {show(after)}"
-
-    counts = zip(
-        (diff.added, diff.removed, diff.changed), ("added", "removed", "changed"), strict=True
-    )
-    edits = ", ".join(f"{len(nodes):,} {verb}" for nodes, verb in counts if nodes)
-    rows = [
-        (
-            "Nodes",
-            moved(diff.before.nodes, diff.after.nodes, "{:,}".format)
-            + (f" ({edits}, besides constants)" if edits else ""),
-        ),
-        ("Size", moved(diff.before.bytes, diff.after.bytes, words.size)),
-    ]
-    constants = any(
-        "Constant" in op for census in (diff.before, diff.after) for op in census.operators
-    )
-    if not constants:
-        rows[0] = ("Nodes", rows[0][1].replace(", besides constants", ""))
-    if diff.weights:
-        kinds = [(w.before is None) + 2 * (w.after is None) for w in diff.weights]
-        verbs = enumerate(("changed", "added", "removed"))
-        rows.append(
-            ("Weights", ", ".join(f"{kinds.count(k):,} {v}" for k, v in verbs if k in kinds))
-        )
-    if diff.renamed:
-        rows.append(("Renamed", words.count(diff.renamed, "node")))
-    return rows
-
-
-def _no_difference(diff: Diff) -> str:
-    renamed = f"; {words.count(diff.renamed, 'node')} only renamed" if diff.renamed else ""
-    return f"No differences in {words.count(diff.after.nodes, 'node')}{renamed}."
 
 
 def summary(diff: Diff, everything: bool) -> Iterator[RenderableType]:
@@ -155,7 +28,7 @@ def summary(diff: Diff, everything: bool) -> Iterator[RenderableType]:
     yield line((diff.first, "bold"), " -> ", (diff.second, "bold"))
     yield from (line(("note: ", "yellow"), note) for note in diff.notes)
     if not diff.differs:
-        yield text(_no_difference(diff), "green")
+        yield text(no_difference(diff), "green")
         return
     yield from section("Interface", field_rows(diff.interface, everything))
     yield from section("Opset and metadata", field_rows(diff.metadata, everything))
@@ -174,44 +47,6 @@ def summary(diff: Diff, everything: bool) -> Iterator[RenderableType]:
     yield from (line((f"{label:<9}", "bold"), figures) for label, figures in totals(diff))
     yield from section("Node changes", node_rows(diff, everything))
     yield from section("Weight changes", weight_rows(diff.weights, everything))
-
-
-def as_markdown(diff: Diff, everything: bool) -> str:
-    """Every name from a model is inside a code block that it cannot end."""
-
-    def block(rows: Sequence[Row], room: int = _MARKDOWN_BYTES // 10) -> list[str]:
-        lines = [
-            words.printable(f"{'@@' if s == '@' else '!' if s == '~' else s} {body}")
-            for s, body in rows
-        ]
-        while not everything and sum(len(text.encode()) + 1 for text in lines) > room:
-            lines[-max(len(lines) // 4, 2) :] = ["  ..."]
-        fence = "`" * max([3, *(len(run) + 1 for text in lines for run in re.findall("`+", text))])
-        return [f"{fence}diff", *lines, fence, ""]
-
-    out = ["### Model diff", "", *block([Row("-", str(diff.first)), Row("+", str(diff.second))])]
-    out += (part for note in diff.notes for part in (f"> {note}", ""))
-    if not diff.differs:
-        return "\n".join([*out, _no_difference(diff)])
-    for title, changes in (("Interface", diff.interface), ("Opset and metadata", diff.metadata)):
-        out += [f"**{title}**", "", *block(field_rows(changes, everything))] if changes else []
-    out += [
-        *(f"- **{label}:** {figures.replace('->', 'to')}" for label, figures in totals(diff)),
-        "",
-    ]
-    before, after = diff.before.operators, diff.after.operators
-    counts = [(op, before.get(op, 0), after.get(op, 0)) for op in {**before, **after}]
-    counts.sort(key=lambda row: -abs(row[1] - row[2]))
-    operators = [Row("-+"[b > a], f"{op:<24} {a:>6,} -> {b:,}") for op, a, b in counts if a != b]
-    for title, rows in (
-        ("Operators", operators),
-        ("Node changes", node_rows(diff, everything)),
-        ("Weight changes", weight_rows(diff.weights, everything)),
-    ):
-        if rows:
-            head = f"<details{' open' * (len(rows) <= 15)}><summary>{title}</summary>"
-            out += [head, "", *block(rows, _MARKDOWN_BYTES // 5), "</details>", ""]
-    return "\n".join(out).rstrip()
 
 
 def as_json(diff: Diff) -> dict[str, Any]:

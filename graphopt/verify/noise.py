@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from graphopt.verify import probes
 from graphopt.verify.compare import Noise, Ruler
 from graphopt.verify.inputs.search import Sample
+from graphopt.verify.jitter import jitter, jitter_weights
 from graphopt.verify.outcome import Outcome
 from graphopt.verify.settings import Settings
 from graphopt.verify.subject import Subject
@@ -23,7 +23,7 @@ def _jittered(item: Any, seed: int) -> Any:
         return {key: _jittered(part, seed) for key, part in item.items()}
     if isinstance(item, list | tuple):
         return type(item)(_jittered(part, seed) for part in item)
-    return probes.jitter(item, seed) if isinstance(item, np.ndarray) else item
+    return jitter(item, seed) if isinstance(item, np.ndarray) else item
 
 
 def _spread(
@@ -55,7 +55,7 @@ def measure_noise(subject: Subject, samples: Sequence[Sample]) -> dict[str, Nois
     expected = [sample.expected for sample in samples]
     random = randomness(subject, samples, expected)
     model = None if subject.is_script else subject.copy()
-    file = subject.save(model) if model and probes.jitter_weights(model, 0) else subject.file
+    file = subject.save(model) if model and jitter_weights(model, 0) else subject.file
     outcomes = []
     for trial in range(_TRIALS):
         if subject.may_be_random:  # A generator that has moved on would pass for sensitivity.

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
+from graphopt.analysis.calls import MAX_CALLED_NODES
 from graphopt.analysis.shapes.infer import Shapes
 from graphopt.ir.graph import Block, Node, Value
 from graphopt.ir.model import Model
-from graphopt.ir.storage import Array, Computed
 from graphopt.ir.tensor import Tensor
-from graphopt.ir.types import FLOATS, NATIVE, DType, TensorType
+from graphopt.ir.types import NATIVE, DType, TensorType
 from graphopt.passes.base import Context
 from graphopt.passes.inline import inline_functions
 from graphopt.passes.structure import sort
@@ -22,16 +21,12 @@ from graphopt.rewrite.rewriter import Rewriter
 
 T = TypeVar("T")
 
-_MAX_INLINED_NODES = 1_000_000
-#: Smaller constants tend to be exponents, scales and thresholds, not weights.
-_MIN_WEIGHT = 64
-
 
 def flatten(model: Model) -> Rewriter:
     """Sort the nodes and inline the functions."""
     context = Context(model, Rewriter(model))
     sort(context)
-    inline_functions(context, _MAX_INLINED_NODES)
+    inline_functions(context, MAX_CALLED_NODES)
     context.rewriter.finish()
     return context.rewriter
 
@@ -161,37 +156,3 @@ def open_first_trip(rewriter: Rewriter, loop: Node) -> list[Value]:
     rewriter.commit("open", graph)
     rewriter.finish()
     return [value for value in results if value is not None]
-
-
-def jitter(array: Array, seed: int) -> Array:
-    """Move each element by one unit in the last place. Round numbers, which are exact, stay."""
-    if array.dtype.kind != "f":
-        return array
-    bits = array.view(f"i{array.itemsize}")
-    steps = np.random.default_rng(seed).integers(0, 2, array.shape, np.int8) * 2 - 1
-    rounded = (bits & (7 if array.itemsize == 2 else 255)) == 0
-    moved = np.where(rounded | ~np.isfinite(array), bits, bits + steps).astype(bits.dtype)
-    return np.where(np.isfinite(moved.view(array.dtype)), moved.view(array.dtype), array)
-
-
-def jitter_weights(model: Model, seed: int) -> bool:
-    """Returns whether the model has any weight to move."""
-
-    def compute(tensor: Tensor) -> Array:
-        return jitter(tensor.array(), seed)
-
-    def moved(tensor: object) -> Tensor | None:
-        if not isinstance(tensor, Tensor) or tensor.dtype not in FLOATS or not tensor.readable:
-            return None
-        storage = Computed(partial(compute, tensor), tensor.nbytes)
-        return Tensor(tensor.dtype, tensor.shape, storage) if tensor.count >= _MIN_WEIGHT else None
-
-    found = False
-    for block in model.all_blocks():
-        for value in block.initializers:
-            if tensor := moved(value.tensor):
-                value.tensor, found = tensor, True
-        for node in block:
-            if node.op == "Constant" and (tensor := moved(node.attrs.get("value"))):
-                node.attrs, found = {"value": tensor}, True
-    return found

@@ -15,6 +15,9 @@ from graphopt.rewrite.rules import Outcome, RuleSet
 
 RULES = RuleSet()
 
+#: Absorbing ever longer lists would make a chain of Concats take quadratic time.
+_MAX_ABSORBED = 64
+
 
 def _axis(node: Node, ed: Editor) -> int:
     axis: int = node.attrs.get("axis", 0)
@@ -36,7 +39,7 @@ def merge_concats(node: Node, ed: Editor) -> Outcome:
     operands: list[Value | None] = []
     for value in node.inputs:
         inner, shape = ed.sole(value, "Concat"), ed.shape(value)
-        if inner is not None and _axis(inner, ed) == axis:
+        if inner is not None and _axis(inner, ed) == axis and len(inner.inputs) < _MAX_ABSORBED:
             operands += inner.inputs
         elif not (shape and result and shape == (*result[:axis], 0, *result[axis + 1 :])):
             operands.append(value)

@@ -1,0 +1,49 @@
+"""Moves inputs and weights by one unit in the last place."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from graphopt.ir.model import Model
+from graphopt.ir.storage import Array, Computed
+from graphopt.ir.tensor import Tensor
+from graphopt.ir.types import FLOATS
+
+#: Smaller constants tend to be exponents, scales and thresholds, not weights.
+_MIN_WEIGHT = 64
+
+
+def jitter(array: Array, seed: int) -> Array:
+    """Move each element by one unit in the last place. Round numbers, which are exact, stay."""
+    if array.dtype.kind != "f":
+        return array
+    bits = array.view(f"i{array.itemsize}")
+    steps = np.random.default_rng(seed).integers(0, 2, array.shape, np.int8) * 2 - 1
+    rounded = (bits & (7 if array.itemsize == 2 else 255)) == 0
+    moved = np.where(rounded | ~np.isfinite(array), bits, bits + steps).astype(bits.dtype)
+    return np.where(np.isfinite(moved.view(array.dtype)), moved.view(array.dtype), array)
+
+
+def jitter_weights(model: Model, seed: int) -> bool:
+    """Returns whether the model has any weight to move."""
+
+    def compute(tensor: Tensor) -> Array:
+        return jitter(tensor.array(), seed)
+
+    def moved(tensor: object) -> Tensor | None:
+        if not isinstance(tensor, Tensor) or tensor.dtype not in FLOATS or not tensor.readable:
+            return None
+        storage = Computed(partial(compute, tensor), tensor.nbytes)
+        return Tensor(tensor.dtype, tensor.shape, storage) if tensor.count >= _MIN_WEIGHT else None
+
+    found = False
+    for block in model.all_blocks():
+        for value in block.initializers:
+            if tensor := moved(value.tensor):
+                value.tensor, found = tensor, True
+        for node in block:
+            if node.op == "Constant" and (tensor := moved(node.attrs.get("value"))):
+                node.attrs, found = {"value": tensor}, True
+    return found

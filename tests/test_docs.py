@@ -1,0 +1,84 @@
+"""The examples in the README and the docs run, their links lead somewhere, and no option is left out."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from support import graphopt
+
+from graphopt.cli.main import cli
+from graphopt.lint.policy import load_policy
+from graphopt.pipeline.loader import load_config
+
+PROJECT = Path(__file__).parent.parent
+PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )
+
+
+def make_archive():
+    torch = pytest.importorskip("torch")
+    torch.jit.trace(torch.nn.Linear(2, 2).eval(), torch.ones(1, 2)).save("model.pt")
+
+
+@each_page
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_examples_run(page, tmp_path, monkeypatch):
+    for folder in ("examples", "configs"):
+        shutil.copytree(PROJECT / folder, tmp_path / folder)
+    monkeypatch.chdir(tmp_path)
+    commands = [part for block in blocks(page, "sh") for part in re.split(r"&&|\n", block)]
+    for program, *arguments in filter(
+        None, (shlex.split(text, comments=True) for text in commands)
+    ):
+        if program != "graphopt" or (arguments[-1].endswith(".svg") and not shutil.which("dot")):
+            continue
+        if "model.pt" in arguments:
+            make_archive()
+        done = graphopt(*arguments)
+        assert done.exit_code == 0, (arguments, done.output)
+    for block in blocks(page, "yaml"):
+        (path := tmp_path / "example.yaml").write_text(block)
+        (load_policy if page.name == "lint.md" else load_config)(path)
+    for block in blocks(page, "python"):
+        exec(block, {} if "import graphopt" in block else rule_names())
+
+
+def rule_names():
+    from graphopt.rewrite import rules
+
+    return {**vars(rules), "RULES": rules.RuleSet()}
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(
+        r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
+    ):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_every_option_and_page_is_mentioned():
+    text = " ".join(page.read_text("utf-8") for page in PAGES)
+    options = [
+        p for command in cli.commands.values() for p in command.params if p.opts[0].startswith("-")
+    ]
+    assert [
+        p.opts
+        for p in options
+        if not any(f"`{name}" in text or f" {name}" in text for name in p.opts)
+    ] == []
+    assert [
+        page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text("utf-8")
+    ] == []
