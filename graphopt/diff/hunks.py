@@ -86,8 +86,8 @@ def _hunk(
     old, new = groups[0]
     sources, readers = _context(diff, old, new, touched)
     readers = [node for node in readers if node not in sources]
-    lines = [
-        Line(sign, note(node, side))
+    shown = [
+        (sign, side, node)
         for sign, side, nodes in (
             (" ", diff.new, sources[-_CONTEXT:]),
             ("-", diff.old, old),
@@ -95,7 +95,21 @@ def _hunk(
             (" ", diff.new, readers[:_CONTEXT]),
         )
         for node in nodes
+        if node.op != RETURN or node.inputs or len(nodes) == 1
     ]
-    last = (new or old)[-1]
-    places = tuple(name_of((new or old)[-1]) or (new or old)[-1].label for old, new in groups)
-    return Hunk(last.parent.path if last.parent else "", tuple(lines), places)
+    top = _outermost(new or old)
+    return Hunk(
+        top.parent.path if top.parent else "",
+        tuple(Line(sign, note(node, side)) for sign, side, node in shown),
+        tuple(name_of(node) or node.label for node in (_outermost(b or a) for a, b in groups)),
+        tuple(max(_depth(node) - _depth(top), 0) for _, _, node in shown),
+    )
+
+
+def _depth(node: Node) -> int:
+    return len(node.parent.lineage()) if node.parent else 0
+
+
+def _outermost(nodes: list[Node]) -> Node:
+    """The last of those that are least deeply nested."""
+    return min(reversed(nodes), key=_depth)

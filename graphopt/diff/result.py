@@ -45,6 +45,8 @@ class Hunk:
     lines: tuple[Line, ...]
     #: The name of a node or a value at each place where this change occurs.
     places: tuple[str, ...]
+    #: How many blocks deeper than `graph` each line is.
+    depths: tuple[int, ...]
 
     @property
     def count(self) -> int:

@@ -6,7 +6,6 @@ Constants are operands here, however they are stored, and the `end` of each bloc
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
-from functools import cached_property
 
 from graphopt.analysis.digraph import components
 from graphopt.analysis.fingerprint import content_key
@@ -43,6 +42,8 @@ class Side:
         self.constants: dict[Value | None, Content] = {}
         #: Producers before readers, and a node's blocks before the node.
         self.nodes: list[Node] = []
+        #: The order of reading, in which a node comes before its blocks.
+        self._positions: dict[Node, int] = {}
         #: Operator and attributes; then with a glimpse of each constant operand too.
         self.form: dict[Node, Hashable] = {}
         self.local: dict[Node, int] = {}
@@ -60,6 +61,7 @@ class Side:
             if (content := self._content(node)) is not None:
                 self.constants[node.outputs[0]] = content
                 continue
+            self._positions[node] = len(self._positions)
             for inner in node.blocks:
                 self._add(inner, disordered)
             for value in node.inputs:
@@ -69,6 +71,8 @@ class Side:
 
     def _content(self, node: Node) -> Content | None:
         if node.op not in ("Constant", "prim::Constant") or len(node.outputs) != 1:
+            return None
+        if node.inputs or node.blocks:  # It is malformed, and others will find it by its operands.
             return None
         literal = self.model.dialect.literal_of(node.outputs[0])
         return self.model.dialect.literal(node) if literal is None else _unwrapped(literal)
@@ -84,10 +88,6 @@ class Side:
             self.form[node] = node.op, node.overload, attrs
             role = node.parent.role if node.parent else ""
             self.local[node] = hash((self.form[node], role, *map(glimpses.get, node.inputs)))
-
-    @cached_property
-    def _positions(self) -> dict[Node, int]:
-        return {node: k for k, node in enumerate(self.nodes)}
 
     def position(self, node: Node) -> int:
         return self._positions[node]

@@ -14,6 +14,7 @@ from graphopt.report.names import shortener
 
 #: Unless everything is asked for.
 _FIELDS, _HUNKS, _HUNK_LINES, _WEIGHTS = 8, 15, 12, 20
+_CONTEXT_WIDTH = 78
 
 
 class Row(NamedTuple):
@@ -41,11 +42,11 @@ def field_rows(changes: Sequence[FieldChange], everything: bool) -> list[Row]:
     return _abridged([one(change) for change in changes], None if everything else _FIELDS, "change")
 
 
-def _hunk_rows(hunk: Hunk, everything: bool) -> list[Row]:
-    lines, hidden = list(hunk.lines), 0
-    if not everything and len(lines) > _HUNK_LINES + 1:
-        hidden = len(lines) - _HUNK_LINES
-        del lines[_HUNK_LINES // 2 : -_HUNK_LINES // 2]
+def _hunk_rows(hunk: Hunk, everything: bool, limit: int) -> list[Row]:
+    lines, depths, hidden = list(hunk.lines), list(hunk.depths), 0
+    if not everything and len(lines) > limit + 1:
+        hidden = len(lines) - limit
+        del lines[limit // 2 : -limit // 2], depths[limit // 2 : -limit // 2]
     names = [n for _, node in lines for n in (*node.inputs, *node.outputs)]
     shorten = shortener(name for name in names if name and not isinstance(name, LiteralName))
 
@@ -54,12 +55,16 @@ def _hunk_rows(hunk: Hunk, everything: bool) -> list[Row]:
             n if everything or not n or isinstance(n, LiteralName) else shorten(n) for n in names
         )
 
-    rows = [
-        Row(sign, str(n._replace(inputs=short(n.inputs), outputs=short(n.outputs))))
-        for sign, n in lines
-    ]
+    rows = []
+    for (sign, node), depth in zip(lines, depths, strict=True):
+        body = "  " * depth + str(
+            node._replace(inputs=short(node.inputs), outputs=short(node.outputs))
+        )
+        rows.append(
+            Row(sign, words.cut(body, _CONTEXT_WIDTH) if sign == " " and not everything else body)
+        )
     if hidden:
-        rows.insert(_HUNK_LINES // 2, Row(" ", f"... {hidden:,} more lines"))
+        rows.insert(limit // 2, Row(" ", f"... {hidden:,} more lines"))
     where = "" if hunk.graph == "main graph" else f" in {hunk.graph.removeprefix('main graph > ')}"
     times = f"\u00d7{hunk.count:,}, first " if hunk.count > 1 else ""
     return [Row("@", f"{times}at {hunk.places[0]}{where}"), *rows]
@@ -67,7 +72,8 @@ def _hunk_rows(hunk: Hunk, everything: bool) -> list[Row]:
 
 def node_rows(diff: Diff, everything: bool) -> list[Row]:
     shown = diff.hunks if everything else diff.hunks[:_HUNKS]
-    rows = [row for hunk in shown for row in _hunk_rows(hunk, everything)]
+    limit = _HUNK_LINES * (4 if len(shown) <= 2 else 1)
+    rows = [row for hunk in shown for row in _hunk_rows(hunk, everything, limit)]
     if rest := len(diff.hunks) - len(shown):
         rows.append(Row(" ", f"... {words.count(rest, 'more kind')} of change; --all shows them"))
     return rows
