@@ -70,7 +70,7 @@ def show(renderables: Iterable[RenderableType], wrap: bool = False) -> None:
         sys.stdout.write(
             printed.encode(console.encoding, "backslashreplace").decode(console.encoding)
         )
-    sys.stdout.flush()
+        sys.stdout.flush()  # If rich met a closed pipe first, it would exit with status 1.
 
 
 def json_text(document: object) -> str:

@@ -7,14 +7,25 @@ from collections.abc import Iterable
 
 #: A dynamic axis of an input is taken to be no longer than this, as casts to int32 take it to be.
 MAX_SIZE = 2**31 - 1
+#: A few dozen nodes can square a size again and again, so larger forms are given up as unknown.
+MAX_TERMS = 1024
+MAX_DEGREE = 16
+MAX_DEPTH = 32
+MAX_LENGTH = 1024
 
 
 class Symbol:
     """An unknown integer that is not negative. `low` rises as more is learnt about it."""
 
-    __slots__ = ("args", "high", "kind", "low", "name", "number")
+    __slots__ = ("args", "depth", "high", "kind", "length", "low", "name", "number")
 
     def __init__(self, number: int, kind: str, args: tuple[Dim, ...], name: str = "") -> None:
+        inner = [symbol for arg in args for monomial in terms(arg) for symbol in monomial]
+        #: How deeply its formula nests, and how many symbols that has when written out.
+        self.depth: int = 1 + max((symbol.depth for symbol in inner), default=0)
+        self.length: int = 1 + sum(symbol.length for symbol in inner)
+        if self.depth > MAX_DEPTH or self.length > MAX_LENGTH:
+            kind, args, self.depth, self.length = "unknown", (), 1, 1
         self.number, self.kind, self.args, self.name = number, kind, args, name
         self.low: float = 0
         self.high: float = math.inf
@@ -116,6 +127,19 @@ def product(dims: Iterable[Dim]) -> Dim:
         else:
             result = dim * result
     return result * constant
+
+
+def is_tame(dims: Iterable[object]) -> bool:
+    """Whether these are all dimensions, and small enough in form to be multiplied together."""
+    count = 1
+    for dim in dims:
+        if not isinstance(dim, Dim):
+            return False
+        parts = terms(dim)
+        count *= len(parts)
+        if any([len(monomial) > MAX_DEGREE or abs(f) >> 63 for monomial, f in parts.items()]):
+            return False
+    return count <= MAX_TERMS
 
 
 def bounds(dim: Dim) -> tuple[float, float]:

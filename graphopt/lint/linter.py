@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import gc
+import multiprocessing
+import os
 import signal
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -85,21 +88,37 @@ def lint_file(path: Path, settings: Policy) -> FileReport:
     return FileReport(path, tuple(sorted(found, key=lambda f: (f.severity != ERROR, f.code))))
 
 
+def _start_worker() -> None:
+    """A worker ends quietly on a signal, and does not outlive a parent that is killed."""
+
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
 def _in_worker(path: Path, settings: Policy) -> FileReport:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
     gc.collect()  # The last model's graph.
     return lint_file(path, settings)
 
 
 def lint_apart(paths: Sequence[Path], settings: Policy, jobs: int) -> Iterator[FileReport]:
     """In order, and in other processes: a bad model can crash ONNX's native checker."""
-    done = 0
+    done, others = 0, set(multiprocessing.active_children())
     while done < len(paths):
-        pool = ProcessPoolExecutor(min(jobs, len(paths) - done))
+        pool = ProcessPoolExecutor(min(jobs, len(paths) - done), initializer=_start_worker)
         try:
-            for report in pool.map(partial(_in_worker, settings=settings), paths[done:]):
+            for future in [pool.submit(_in_worker, path, settings) for path in paths[done:]]:
+                yield future.result()
                 done += 1
-                yield report
+        except (KeyboardInterrupt, SystemExit):
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.kill()  # Or the shutdown would wait for the files in hand.
+            raise
         except BrokenProcessPool:
             if jobs > 1:  # Any of the running files may be to blame.
                 yield from lint_apart(paths[done : done + 1], settings, 1)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from graphopt.analysis.digraph import components
+from graphopt.analysis.calls import callees_first
 from graphopt.ir.graph import AttributeRef, Attributes, Function, Graph, Node, Opaque
 from graphopt.ir.model import Model
 from graphopt.ir.onnx_dialect import STANDARD, is_plain
@@ -36,7 +36,7 @@ def inline_functions(context: Context, budget: int | None) -> None:
             calls[callee].append(node)
     if budget is None:
         budget = max(model.size // 100 // _NODE_BYTES, 100)
-    for function in _callees_first(model):
+    for function in callees_first(model):
         sites = [node for node in calls[function] if _can_inline(node, function, model)]
         size = sum(1 for _ in function.walk())
         growth = (size - 1) * len(sites) - size
@@ -48,13 +48,6 @@ def inline_functions(context: Context, budget: int | None) -> None:
             if function.op not in model.hidden_ops:
                 context.rewriter.erase_function(function)
                 context.rewriter.commit("inline-function", model.graph, f"removed {function.path}")
-
-
-def _callees_first(model: Model) -> list[Function]:
-    functions = list(model.functions.values())
-    index = {function: k for k, function in enumerate(functions)}
-    edges = [[index[f] for f in map(model.callee, each.walk()) if f] for each in functions]
-    return [functions[k] for group in components(edges) for k in group]
 
 
 def _can_inline(call: Node, function: Function, model: Model) -> bool:

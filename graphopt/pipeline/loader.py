@@ -15,6 +15,7 @@ from graphopt.passes.registry import PASSES, RULES
 from graphopt.pipeline.config import Config, Options, Repeat, Step, parse_size
 
 VERSION = 1
+_MAX_CHAIN = 32
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 _FLAGS = ("exact", "trust_dim_names", "assume_nonempty", "freeze_initializers")
 _KEYS = (
@@ -105,6 +106,8 @@ def _base(fields: dict[str, Setting], path: Path, chain: tuple[Path, ...]) -> Co
         raise extends.error(_not_found(name))
     if parent.resolve() in chain:
         raise extends.error(f"'{name}' extends this file in turn.")
+    if len(chain) >= _MAX_CHAIN:
+        raise extends.error(f"at most {_MAX_CHAIN} files may extend one another.")
     return _load(parent, chain)
 
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
+from graphopt.analysis.calls import MAX_CALLED_NODES, expands_too_far
 from graphopt.analysis.cycles import StructureError, find_problems
 from graphopt.errors import ReadError
 from graphopt.extras import require
@@ -55,6 +56,11 @@ class Subject:
         require_runtime(self.model, path)
         if problems := [problem for problem in find_problems(self.model) if problem.fatal]:
             raise StructureError(path, problems, "it cannot be run")
+        if expands_too_far(self.model):
+            raise ReadError(
+                f"{path}: its function calls expand to more than {MAX_CALLED_NODES:,} nodes, "
+                "which is too many to run."
+            )
         for library in settings.libraries:
             if not library.is_file():
                 raise ReadError(f"{library}: No such file.")

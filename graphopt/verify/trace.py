@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import json
 import zipfile
-import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 
 from graphopt.analysis.interface import Interface, Port
 from graphopt.errors import ReadError
+from graphopt.formats.arrays import DAMAGE, check_archive, read_array, read_member
 from graphopt.formats.atomic import write_file
 from graphopt.formats.sniff import LFS_REMEDY, is_lfs_pointer
 from graphopt.ir.storage import Array
@@ -25,11 +25,7 @@ from graphopt.verify.outline import Constant, Definition, Outline
 from graphopt.verify.sketch import Sketch
 
 FORMAT, VERSION = "graphopt.trace", 1
-#: What a trace may unpack to.
-MAX_BYTES = 1 << 32
 _INDEX = "trace.json"
-_DAMAGE = (LookupError, TypeError, ValueError, AttributeError, RecursionError, ArithmeticError)
-_BAD_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
 
 
 @dataclass
@@ -88,16 +84,15 @@ def read_trace(path: Path) -> Trace:
                 return _read(archive, path)
     except OSError as error:
         raise ReadError(f"{path}: {error.strerror or 'the trace is damaged'}.") from error
-    except (*_BAD_ZIP, *_DAMAGE) as error:
+    except (*DAMAGE, AttributeError) as error:
         raise ReadError(
             f"{path}: this is not a trace, or it is damaged. 'graphopt record' makes one."
         ) from error
 
 
 def _read(archive: zipfile.ZipFile, path: Path) -> Trace:
-    if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-        raise ReadError(f"{path}: a trace may unpack to {MAX_BYTES >> 30} GiB at most.")
-    document = json.loads(archive.read(_INDEX))
+    check_archive(archive, path)
+    document = json.loads(read_member(archive, _INDEX))
     if document["format"] != FORMAT:
         raise ValueError
     if document["version"] != VERSION:
@@ -177,23 +172,12 @@ def _decode(item: Any, archive: zipfile.ZipFile) -> Any:
         return item
     ((tag, body),) = item.items()
     if tag == "array":
-        return _array(archive.read(f"{body}.npy"))
+        return read_array(archive, f"{body}.npy")
     if tag == "dict":
         return {key: _decode(part, archive) for key, part in body}
     if tag == "complex":
         return complex(*body)
     return {"list": list, "tuple": tuple}[tag](_decode(part, archive) for part in body)
-
-
-def _array(data: bytes) -> Array:
-    """The header's shape is not trusted with an allocation."""
-    stream = io.BytesIO(data)
-    np.lib.format.read_magic(stream)
-    shape, column_major, dtype = np.lib.format.read_array_header_1_0(stream)
-    if dtype.kind not in "biufcU":
-        raise TypeError
-    flat = np.frombuffer(data, dtype, offset=stream.tell())
-    return flat.reshape(shape, order="F" if column_major else "C").copy()
 
 
 def _encode_type(type: Type | None) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from graphopt.analysis import kernels
 from graphopt.analysis.shapes.facts import MAX_ITEMS, Fact, Site
 from graphopt.analysis.shapes.solver import Solver
-from graphopt.ir.dims import MAX_SIZE, Dim, Poly, at_least, product
+from graphopt.ir.dims import MAX_SIZE, Dim, Poly, at_least, is_tame, product
 from graphopt.ir.onnx_dialect import RESHAPES, is_exact, keeps_extra_precision, names
 from graphopt.ir.tensor import Tensor
 from graphopt.ir.types import DType
@@ -95,7 +95,9 @@ def _moved(site: Site, results: list[Fact]) -> list[Fact]:
 def _computed(site: Site, shape: tuple[int, ...], operands: int) -> Sequence[Any] | None:
     op, count = site.node.op, math.prod(shape)
     if op in ("ReduceProd", "ReduceSum") and count == 1 and site.inputs[0].is_known:
-        return [product(site.items(0)) if op == "ReduceProd" else sum(site.items(0))]
+        if op == "ReduceSum":
+            return [sum(site.items(0))]
+        return [product(site.items(0))] if is_tame(site.items(0)) else None
     if op in ("Cast", "CastLike"):
         to_bool = (site.attrs["to"] if op == "Cast" else site.inputs[1].dtype) == DType.BOOL
         equal_zero = (None if x is None else _equal(site.solver, x, 0) for x in site.items(0))

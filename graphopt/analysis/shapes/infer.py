@@ -9,7 +9,7 @@ from graphopt.analysis.shapes.contents import with_contents
 from graphopt.analysis.shapes.facts import FUNCTIONS, UNKNOWN, Fact, Site, UndecidedError
 from graphopt.analysis.shapes.solver import Solver
 from graphopt.analysis.shapes.standard import ask_onnx
-from graphopt.ir.dims import Dim
+from graphopt.ir.dims import Dim, Shape, is_tame
 from graphopt.ir.graph import Block, Node, Value
 from graphopt.ir.model import Model
 from graphopt.ir.onnx_dialect import PURE, REDUCTIONS, STANDARD, is_plain, names, supported
@@ -48,6 +48,7 @@ class Shapes:
         self.facts: dict[Value | None, Fact] = {}
         #: The model's revision when it was last inferred as a whole.
         self.revision = -1
+        self._tame: set[Shape] = set()
 
     def __getitem__(self, value: Value | None) -> Fact:
         fact = self.facts.get(value)
@@ -134,11 +135,17 @@ class Shapes:
         return results
 
     def _complete(self, value: Value, fact: Fact) -> Fact:
-        """Give each unknown size a symbol of its own."""
-        if fact.shape is None or not any([dim is None for dim in fact.shape]):
+        """Give a symbol of its own to each size that is unknown, or too involved to follow."""
+        if fact.shape is None or fact.shape in self._tame:
             return fact
+        if is_tame(fact.shape):
+            self._tame.add(fact.shape)
+            return fact
+        kept = [d if is_tame([d]) else None for d in fact.shape]
+        if not is_tame(d for d in kept if d is not None):
+            kept = [d if isinstance(d, int) else None for d in kept]
         unknown = self.solver.unknown_size
-        sizes = (unknown((value, k)) if d is None else d for k, d in enumerate(fact.shape))
+        sizes = (unknown((value, k)) if d is None else d for k, d in enumerate(kept))
         return fact._replace(shape=tuple(sizes))
 
     def _record(self, value: Value, fact: Fact) -> None:

@@ -67,12 +67,12 @@ def _tensors(body: pb.GraphProto | pb.FunctionProto) -> Iterator[tuple[pb.Tensor
         yield from ((tensor.values, False), (tensor.indices, True))
 
 
-def complaint(proto: pb.ModelProto) -> str:
+def complaint(proto: pb.ModelProto, infer: bool = True) -> str:
     """What `onnx.checker` with `full_check` has against a skeleton, if anything."""
     import onnx.checker
 
     try:
-        onnx.checker.check_model(proto, full_check=True)
+        onnx.checker.check_model(proto, full_check=infer)
     except (
         onnx.checker.ValidationError,
         onnx.shape_inference.InferenceError,

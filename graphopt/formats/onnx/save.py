@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from graphopt.errors import WriteError
-from graphopt.formats.atomic import Staging, staging
+from graphopt.formats.atomic import Staging, staging, uninterrupted
 from graphopt.formats.onnx.placement import Placement
 from graphopt.formats.onnx.protos import pb
 from graphopt.formats.onnx.wire import Piece, splice, stream, total_size
@@ -61,8 +61,10 @@ class BinaryOutput:
             elif self.target.exists() and os.path.exists(self.data_path):
                 self._replace_pair(stage, main, stage.write(stream(self.data)))
             else:
-                stage.publish(stage.write(stream(self.data)), self.data_path)
-                stage.publish(main, self.target)
+                data = stage.write(stream(self.data))
+                with uninterrupted():
+                    stage.publish(data, self.data_path)
+                    stage.publish(main, self.target)
 
     def _replace_pair(self, stage: Staging, main: Path, data: Path) -> None:
         """Replace two files so that, whenever this stops, the target is a whole model.
@@ -76,15 +78,12 @@ class BinaryOutput:
             os.link(data, second)
         except OSError:  # Not every file system has hard links.
             second = stage.write(stream(self.data))
-        stage.pending.remove(data)
-        try:
+        with uninterrupted():
             stage.publish(interim, self.target)
-        finally:
-            if interim.exists():
-                stage.pending.add(data)
-        stage.publish(second, self.data_path)
-        stage.publish(main, self.target)
-        data.unlink()
+            stage.pending.remove(data)
+            stage.publish(second, self.data_path)
+            stage.publish(main, self.target)
+            data.unlink()
 
 
 def _data_path(model: Model, target: Path, in_place: bool) -> Path:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from itertools import accumulate
 from pathlib import Path
 
 from google.protobuf.message import DecodeError, Message
@@ -17,11 +19,18 @@ from graphopt.formats.onnx.wire import Tokens
 from graphopt.ir.model import Model
 from graphopt.ir.storage import SourceFile
 
+#: ONNX's parser recurses, and would overflow the stack.
+_MAX_NESTING = 200
+_BRACKETS = re.compile(r'"(?:[^"\\]|\\.)*+"?|#.*|([(){}])')
+
 
 def _parse(text: str) -> pb.ModelProto:
     """Raises ValueError with the parser's own account of the place and the cause."""
     import onnx.parser
 
+    steps = (1 if bracket in "({" else -1 for bracket in _BRACKETS.findall(text) if bracket)
+    if max(accumulate(steps), default=0) > _MAX_NESTING:
+        raise ValueError(f"brackets may be nested {_MAX_NESTING} deep at most.")
     try:
         return onnx.parser.parse_model(text)
     except (onnx.parser.ParseError, DecodeError, RuntimeError, IndexError) as error:

@@ -10,6 +10,7 @@ import re
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
+from graphopt.analysis.calls import expands_too_far
 from graphopt.analysis.shapes.facts import Fact
 from graphopt.analysis.shapes.standard import onnx_inference
 from graphopt.formats.onnx import checker
@@ -36,7 +37,7 @@ def _sentence(complaint: str) -> str:
 
 def validity(subject: Subject) -> Iterator[Finding]:
     proto = subject.skeleton.proto
-    first = complaint = checker.complaint(proto)
+    first = complaint = checker.complaint(proto, infer=not expands_too_far(subject.model))
     if "InferenceError" in complaint:  # Is it only about stored shapes?
         for graph in nested(proto, pb.GraphProto):
             for info in graph.value_info:

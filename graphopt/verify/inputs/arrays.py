@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
+from graphopt.errors import ConfigError
 from graphopt.ir.storage import Array
 from graphopt.ir.tensor import numpy_dtype
 from graphopt.ir.types import INTEGERS, NATIVE, DType
@@ -11,6 +14,9 @@ from graphopt.verify.inputs.hints import Hint
 
 #: `patches` is marks on a plain ground, since noise alone leaves a detector's outputs flat.
 STYLES = ("normal", "positive", "patches", "negative", "large", "small", "ones", "zeros")
+#: Making an element takes about 16 bytes.
+_MAX_ELEMENTS = 1 << 28
+_MAX_RANK = 64
 _WORDS = np.array(["the", "a", "cat", "Monday", "two words", "7", ""])
 
 
@@ -23,6 +29,12 @@ def random_array(
     length: int = 3,
 ) -> Array:
     """`length` is what a dynamic axis may be assumed to have."""
+    if (count := math.prod(size or 1 for size in shape)) > _MAX_ELEMENTS or len(shape) > _MAX_RANK:
+        raise ConfigError(
+            f"an input of shape {list(shape)} is too large to make up: it has {count:,} elements "
+            f"on {len(shape)} axes, and the limits are {_MAX_ELEMENTS:,} and {_MAX_RANK}. "
+            "Correct the shape, or give real inputs with --inputs."
+        )
     if dtype is DType.STRING:
         return np.asarray(rng.choice(_WORDS, shape))
     if hint.is_mask:

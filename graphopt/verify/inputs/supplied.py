@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 
 from graphopt.analysis.interface import fixed_size
 from graphopt.errors import ConfigError, ReadError, suggestion
+from graphopt.formats.arrays import DAMAGE, check_archive, read_array
 from graphopt.formats.sniff import LFS_REMEDY, is_lfs_pointer
 from graphopt.ir.graph import Value
 from graphopt.ir.model import Model
@@ -58,18 +58,19 @@ def pinned_shapes(wishes: Mapping[str, Shape], model: Model, source: object) -> 
 
 
 def read_arrays(path: Path) -> dict[str, Array]:
-    """The arrays of an .npz file. Pickled objects are refused, since loading them can run code."""
+    """The arrays of an .npz file."""
     try:
         with path.open("rb") as file:
             if is_lfs_pointer(file.read(64)):
                 raise ReadError(f"{path}: this is {LFS_REMEDY}")
             if not zipfile.is_zipfile(file):
                 raise ReadError(f"{path}: this is not an .npz file, or it is truncated.")
-            file.seek(0)
-            return dict(np.load(file, allow_pickle=False))
+            with zipfile.ZipFile(file) as archive:
+                check_archive(archive, path)
+                return {n.removesuffix(".npy"): read_array(archive, n) for n in archive.namelist()}
     except OSError as error:
         raise ReadError(f"{path}: {error.strerror or error}.") from error
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except DAMAGE as error:
         raise ReadError(f"{path}: it does not hold plain arrays: {error}.") from error
 
 
@@ -92,8 +93,6 @@ def read_feed(path: Path, model: Model) -> Feed:
 
 def _fitted(array: Array, type: Type | None) -> Any:
     """A list or a sequence is given as one array, whose first axis runs over its items."""
-    if not isinstance(array, np.ndarray):
-        raise ValueError("is not an array")
     if isinstance(type, TensorType):
         dtype = "string" if array.dtype.kind in "US" else array.dtype.name
         if type.dtype is not DType.UNDEFINED and dtype != str(type.dtype):

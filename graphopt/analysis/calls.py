@@ -1,0 +1,27 @@
+"""The calls between a model's local functions."""
+
+from __future__ import annotations
+
+from graphopt.analysis.digraph import components
+from graphopt.ir.graph import Function
+from graphopt.ir.model import Model
+
+#: Functions that call each other twice let a small file stand for any number of nodes.
+MAX_CALLED_NODES = 1_000_000
+
+
+def callees_first(model: Model) -> list[Function]:
+    functions = list(model.functions.values())
+    index = {function: k for k, function in enumerate(functions)}
+    edges = [[index[f] for f in map(model.callee, each.walk()) if f] for each in functions]
+    return [functions[k] for group in components(edges) for k in group]
+
+
+def expands_too_far(model: Model) -> bool:
+    """Whether following every call, as runtimes and ONNX's checker do, is out of reach."""
+    sizes: dict[Function | None, int] = {}
+    for function in callees_first(model):
+        size = sum(1 + sizes.get(model.callee(node), 0) for node in function.walk())
+        sizes[function] = min(size, MAX_CALLED_NODES + 1)
+    calls = map(model.callee, model.graph.walk()) if sizes else ()
+    return sum(sizes.get(callee, 0) for callee in calls) > MAX_CALLED_NODES
