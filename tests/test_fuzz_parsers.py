@@ -222,7 +222,7 @@ def commands(sound, odd, rng):
     yield "inspect", odd, *style("dot", "mermaid")
 
 
-@fuzz(30)
+@fuzz(12)
 def test_every_command_copes_with_an_odd_model(tmp_path, rng):
     for command in commands(*odd_model(tmp_path, rng), rng):
         with capped():

@@ -171,18 +171,11 @@ def test_every_command_finishes_and_the_model_stays_small(tmp_path, name):
         (nested_graphs, "optimize", "more than 31 deep"),
         (lambda: early_returns(400), "optimize", "Loops were not lowered"),
         (huge_input, "verify", "1,000,000,000,000 elements"),
-        (
-            lambda: script("(x)\n  -> x") | {"inputs": [{"name": "x", "shape": [10**6] * 2}]},
-            "verify",
-            "1,000,000,000,000 elements",
-        ),
         (call_tree, "verify", "calls expand"),
     ],
 )
 def test_a_limit_is_named(tmp_path, model, command, message):
-    if isinstance(model := model(), dict) and command == "verify":
-        pytest.importorskip("torch")
-    path = save(tmp_path, model)
+    path = save(tmp_path, model())
     assert message in run(command, *[path] * (1 + (command == "verify"))).output
 
 

@@ -292,7 +292,7 @@ def test_a_crash_is_a_finding_for_its_file_alone(folder, monkeypatch):
     if multiprocessing.get_start_method() != "fork":
         pytest.skip("the workers must inherit the patch")
     monkeypatch.setattr(
-        checker, "complaint", lambda proto: os._exit(9) if len(proto.graph.node) > 1 else ""
+        checker, "complaint", lambda proto, **_: os._exit(9) if len(proto.graph.node) > 1 else ""
     )
     files = json.loads(graphopt("lint", "-j", 2, "--format", "json").stdout)["files"]
     assert [file["ok"] for file in files] == [False, True]
