@@ -10,11 +10,11 @@ TARGET = Path(__file__).parent.parent / "graphopt" / "ir" / "signatures.txt"
 
 PRIMITIVES = """IfThenElse NumToTensor StringIndex abs data device dtype is_cpu is_cuda is_meta
     is_mkldnn is_mps is_nested is_quantized is_sparse itemsize layout max min nbytes rangelist
-    type"""
+    requires_grad type"""
 PRIVATE = """_convolution _list_to_tensor _set_item _shape_as_tensor _softmax _log_softmax _to_copy
-    _unwrap_optional"""
+    _unique _unique2 _unwrap_optional _weight_norm"""
 LEFT_OUT = re.compile(
-    r"backward|_copy$|^(cudnn|miopen|mkldnn|fbgemm|special|sparse|slow|thnn|q|quantized|sym)_"
+    r"backward|_copy$|^(cudnn|miopen|mkldnn|fbgemm|sparse|slow|thnn|q|quantized)_"
     r"|_functional$|^(save|wait|grad|seed|manual_seed|warn|to_here|local_value|owner.*)$"
 )
 # A kernel of its own allocates its results. An operator that is composed of others may return an
@@ -27,7 +27,9 @@ COMPOSITE_AND_FRESH = """adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_po
     repeat_interleave rms_norm rnn_relu rnn_tanh scaled_dot_product_attention selu softmax square
     std subtract tensor tile true_divide upsample_bilinear2d upsample_nearest1d upsample_nearest2d
     var vstack where _convolution"""
-RETURNS_AN_OPERAND = re.compile(r"^(unsafe_|lift|dequantize|to_|resize|copy|set$|alias)")
+RETURNS_AN_OPERAND = re.compile(
+    r"^(unsafe_|lift|dequantize|to_|resize|copy|set$|alias|channel_shuffle|native_dropout)"
+)
 
 
 def is_wanted(schema):
@@ -35,13 +37,23 @@ def is_wanted(schema):
     if space == "prim":
         return name in PRIMITIVES.split()
     public = not name.startswith("_") or name.startswith("__") or name in PRIVATE.split()
-    plain = not any(a.is_out or "Dimname" in str(a.real_type) for a in schema.arguments)
-    plain = plain and "hacked_twin" not in schema.overload_name
+    plain = not any("Dimname" in str(a.real_type) for a in schema.arguments)
+    plain = plain and "hacked_twin" not in schema.overload_name and not is_hidden(schema)
     return space == "aten" and public and plain and not LEFT_OUT.search(name)
 
 
+def is_hidden(schema):
+    """Whether an `out` overload takes the same types as one that PyTorch tries before it."""
+    types = [a.type for a in schema.arguments]
+    overloads = torch._C._jit_get_schemas_for_operator(schema.name)
+    first = next(s for s in overloads if [a.type for a in s.arguments] == types)
+    return first != schema and any(a.is_out for a in schema.arguments)
+
+
 def is_fresh(schema):
-    name = schema.name.split("::")[1]
+    space, name = schema.name.split("::")
+    if space == "prim":  # The greater of two lists is one of them.
+        return False
     key = f"{schema.name}.{schema.overload_name}".rstrip(".")
     if name in COMPOSITE_AND_FRESH.split():
         return True

@@ -22,6 +22,8 @@ Objects = set[int]
 #: A larger set is given up as `OUTSIDE`, which keeps the analysis linear.
 _MAX_OBJECTS = 256
 _SHARE_STORAGE = ("aten::set_", "aten::set_data")
+#: Their signatures do not say that they give the very list that they take.
+_SAME_LIST = ("aten::add_", "aten::Size")
 
 
 class Aliases:
@@ -217,8 +219,8 @@ class Aliases:
                     self._create(value, shared)
                 else:
                     self._point(value, shared)
-            elif result and node.op == "aten::add_" and result.kind == "List":
-                self._point(value, self._of(node.inputs[:1]))  # Its signature does not say so.
+            elif result and node.op in _SAME_LIST and result.kind == "List":
+                self._point(value, self._of(node.inputs[:1]))
             elif result and signature.fresh and not result.sets:
                 self._create(value, self._held(value, set()))
             elif result and result.kind == "Any" and result.sets:

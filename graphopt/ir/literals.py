@@ -107,6 +107,21 @@ def alternatives(type: Type | None) -> list[Type]:
     return [*inner, NONE] if type.name == "Optional" else inner
 
 
+def changes_overload(given: Type | None, declared: Type | None) -> bool:
+    """Whether a plain int or float would select other operators than the number it stands for.
+
+    They do not all agree: the square root of a number has single precision only.
+    """
+
+    def is_number(type: Type | None) -> bool:
+        options = set(alternatives(type))
+        return options == {NamedType("number")} or (
+            len(options) > 1 and options <= {INT, FLOAT, NamedType("complex")}
+        )
+
+    return is_number(declared) and not is_number(given)
+
+
 def _children(value: Any) -> Iterable[Any]:
     if isinstance(value, Pairs):
         return value.items

@@ -33,12 +33,12 @@ _PRIMITIVES = CONSTRUCTS | EXTRACTS | FORWARDS | CREATES | {*flow.ROLES, RETURN}
 REPORTS = _prim("Print RaiseException") | _aten("manual_seed save seed warn")
 _SIDE_EFFECTS = re.compile(
     r"prim::|(cuda|c10d|profiler|_c10d_functional)::"
-    r"|aten::(\w*backward|grad|set_grad_enabled|to_here|wait|_?\w*assert\w*|_print)$"
+    r"|aten::(\w*backward|from_file|grad|set_grad_enabled|to_here|wait|_?\w*assert\w*|_print)$"
 )
 _READS_STATE = re.compile(r"aten::(Generator|initial_seed|is_grad_enabled|\w*autocast\w*)$")
 _RANDOM = re.compile(
-    r"aten::\w*(rand|dropout|bernoulli|rrelu|attention|sample|_no_grad_(normal|uniform))\w*"
-    r"|aten::\w*(gru|lstm|rnn|rnn_relu|rnn_tanh)$"
+    r"aten::\w*(rand|dropout|bernoulli|rrelu|attention|_no_grad_(normal|uniform))\w*"
+    r"|aten::(\w*_)?sample(_\w*)?|aten::\w*(gru|lstm|rnn|rnn_relu|rnn_tanh)$"
 )
 #: Such an operator draws nothing if the operand at one of these positions is false or zero.
 _RANDOM_SWITCHES = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from graphopt.formats.json_text import JsonError
+from graphopt.formats.torchscript.origins import Place
 from graphopt.ir import script_flow as flow
 from graphopt.ir.graph import Block, Graph, Node, Value
 from graphopt.ir.literals import ANY, BOOL, INT, UNREACHED, literal_value
@@ -25,7 +26,8 @@ def complete_and_check(graph: Graph) -> list[Defect]:
 
 
 def _complete(block: Block, count: int) -> None:
-    if count and not block.outputs and not flow.reaches_end(block):
+    written = isinstance(block.origin, Place) and "outputs" in block.origin.keys
+    if count and not written and not flow.reaches_end(block):
         block.end.set_inputs([literal_value(UNREACHED) for _ in range(count)])
 
 

@@ -40,12 +40,13 @@ def _present(fields: dict[str, Any], origin: object) -> dict[str, Any]:
 
 
 def _block(block: Block) -> dict[str, Any]:
-    omitted = any(value.literal is UNREACHED for value in block.outputs)
-    fields = {
+    fields: dict[str, Any] = {
         "inputs": [_definition(value) for value in block.inputs],
         "nodes": [_node(node) for node in block],
-        "outputs": [] if omitted else [_operand(value) for value in block.outputs],
     }
+    # An empty list would say that the block has no results.
+    if not any(value.literal is UNREACHED for value in block.outputs):
+        fields["outputs"] = [_operand(value) for value in block.outputs]
     return _present(fields, block.origin)
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from graphopt.ir import script_flow as flow
-from graphopt.ir.graph import Block, Graph, Node, Value
-from graphopt.ir.literals import UNREACHED, common_type
+from graphopt.ir.graph import RETURN, Block, Graph, Node, Value
+from graphopt.ir.literals import UNREACHED, changes_overload, common_type
 from graphopt.ir.types import Type
 from graphopt.rewrite.rewriter import Rewriter
 
@@ -38,6 +38,18 @@ class Builder:
             else value
             for value, model in zip(values, like, strict=True)
         ]
+
+    def standing_for(
+        self, values: Sequence[Value | None], declared: Sequence[Value], before: Node
+    ) -> list[Value]:
+        """The values, each cast to the declared type if operators would tell the two apart."""
+        found = self.present(values, declared)
+        for k, old in enumerate(declared):
+            is_read = any(user.op != RETURN and user.op not in flow.EXITS for user in old.users)
+            if is_read and changes_overload(found[k].type, old.type):
+                cast = Node("prim::unchecked_cast", [found[k]], [self.value(old.name, old.type)])
+                (found[k],) = self.rewriter.insert(cast, before).outputs
+        return found
 
     def exit_if(self, flag: Value, op: str, operands: Sequence[Value], before: Node) -> Node:
         """`if flag: exit(operands)`."""

@@ -18,7 +18,8 @@ def lower_structured(body: Block, builder: Builder) -> bool:
     condition = loop.blocks[1]
 
     def test(carried: Sequence[Value | None], before: Node) -> Value:
-        results = Cloner(rewriter).inline(condition, carried, before)
+        arguments = builder.standing_for(carried, condition.inputs, before)
+        results = Cloner(rewriter).inline(condition, arguments, before)
         return builder.present(results, [Value("", BOOL)])[0]
 
     for exit in flow.exits_to(body):

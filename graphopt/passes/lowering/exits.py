@@ -98,6 +98,8 @@ class _Lowering:
         rewriter.set_results(block, ())
         for branch in node.blocks:
             given = list(branch.outputs)
+            if branch in going:
+                given = self.builder.standing_for(given, node.outputs, branch.end)
             if branch not in going:
                 rewriter.set_results(branch, [literal_value(UNREACHED) for _ in slots])
             elif branch is not going[-1]:

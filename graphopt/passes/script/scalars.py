@@ -7,8 +7,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from graphopt.ir.graph import Node, Value
-from graphopt.ir.literals import NONE, UNREACHED, alternatives, literal_value
+from graphopt.ir.graph import RETURN, Node, Value
+from graphopt.ir.literals import NONE, UNREACHED, alternatives, changes_overload, literal_value
 from graphopt.ir.script_flow import UNINITIALIZED
 from graphopt.ir.types import NamedType
 from graphopt.rewrite.editor import Editor
@@ -126,6 +126,8 @@ def is_missing(value: Value) -> bool:
 def can_stand_for(new: Value | None, old: Value) -> bool:
     """Whether every operator that takes `old` takes `new`, and resolves to the same overload."""
     if new is None or new.literal is UNREACHED:
+        return False
+    if changes_overload(new.type, old.type) and not all(u.op == RETURN for u in old.users):
         return False
     wanted = set(alternatives(old.type))
     narrower = set(alternatives(new.type)) <= wanted
