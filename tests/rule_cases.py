@@ -150,6 +150,8 @@ rule("index-known-sequence", X2 + ", int64 n", "m = Neg(x)  s = SequenceConstruc
 rule("concat-known-sequence", X2, "m = Neg(x)  s = SequenceConstruct(x, m)  y = ConcatFromSequence <axis = 1> (s)", 2, "Neg Concat", ("axis = 1", "axis = 1, new_axis = 1", 3))
 rule("split-known-sequence", X2, "s = SplitToSequence <axis = 1> (x, #3)  a = SequenceAt(s, #0)  b = SequenceAt(s, #-1)  y = Sub(a, b)", 2, "Split Sub", ("axis = 1", "axis = 0"))
 rule("inline-constant-if", X2, f"s = Shape(x)  n = Gather(s, #1)  c = Equal(n, #4)  y = {IF}", 2, "Neg Sin", ("Gather(s, #1)  c = Equal(n, #4)", "Gather(s, #0)  c = Equal(n, #2)"))
+rule("drop-failing-branch", "float[N] x", "m = ReduceMax <keepdims = 0> (x)  c = Less(m, #99.0)  n = Shape(x)  y = If(c) <then_branch = t () => (int64[?] a) { a = Neg(n) }, else_branch = e () => (int64[?] b) { s = Concat <axis = 0> (n, #[0])  b = Div(n, s) }>",
+     out(1, "int64"), "Shape Neg", ("#[0]", "#[2]"))
 
 # fuse
 NORM = "#w(4), #w(4), #w(4), #w(4)"

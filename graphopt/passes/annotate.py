@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections import Counter
 
 from graphopt.analysis.shapes.facts import Fact
+from graphopt.analysis.shapes.infer import Shapes
 from graphopt.ir.dims import Dim, Poly
-from graphopt.ir.graph import Value
+from graphopt.ir.graph import Block, Value
 from graphopt.ir.types import DeclaredDim, TensorType
 from graphopt.passes.base import Context, Pass
 
@@ -30,6 +31,8 @@ def run(context: Context) -> None:
     }
     types: dict[Fact, TensorType] = {}
     for block in model.editable_blocks(model.graph):
+        if "correct-annotation" not in context.skip:
+            _correct_border(block, facts, context)
         results = set(block.outputs)
         for value in (value for node in block if not node.frozen for value in node.outputs):
             fact = facts[value]
@@ -45,6 +48,28 @@ def run(context: Context) -> None:
                 detail = f"'{value.name}' was declared {value.type}, but is {types[key]}"
                 context.rewriter.declare(value, types[key])
                 context.rewriter.commit("correct-annotation", block, detail)
+
+
+def _correct_border(block: Block, facts: Shapes, context: Context) -> None:
+    """Fix the numbers declared for a block's parameters and results. A checker that could not see
+    through the old graph may find them wrong in the new one."""
+    owner, results = block.owner, list(block.outputs)
+    if owner is not None and owner.op != "If":
+        # After no trip, a scan output has the shape that the body declares.
+        pairs = zip(reversed(results), reversed(owner.outputs), strict=False)
+        results = [part for part, whole in pairs if facts[whole].shape is not None]
+    for value in (*block.inputs, *results):
+        old, shape = value.type, facts[value].shape
+        if not isinstance(old, TensorType) or not old.shape or len(old.shape) != len(shape or ()):
+            continue
+        sizes = tuple(
+            size if isinstance(size, int) and isinstance(stated, int) and stated >= 0 else stated
+            for stated, size in zip(old.shape, shape or (), strict=True)
+        )
+        if sizes != old.shape:
+            context.rewriter.declare(value, TensorType(old.dtype, sizes))
+            detail = f"'{value.name}' was declared {old}, but is {value.type}"
+            context.rewriter.commit("correct-annotation", block, detail)
 
 
 def _merged(value: Value, inferred: TensorType) -> TensorType:

@@ -6,6 +6,7 @@ passes, whenever one of them is given.
 
 from __future__ import annotations
 
+from graphopt.analysis.shapes.facts import Fact
 from graphopt.errors import ConfigError, suggestion
 from graphopt.ir.dims import Poly
 from graphopt.ir.graph import Graph, Value
@@ -68,6 +69,12 @@ def _set_input_shapes(context: Context) -> bool:
         assert isinstance(value.type, TensorType)
         if shape != value.type.shape:
             new = TensorType(value.type.dtype, shape)
+            if value.tensor and Fact(new.dtype, value.tensor.shape).contradicts(new):
+                raise ConfigError(
+                    f"{context.source}: the input '{value.name}' cannot be {new}, because its "
+                    f"default value has the shape {list(value.tensor.shape)}. Set the other inputs "
+                    "with --input-shape, or use --freeze-initializers."
+                )
             detail = f"'{value.name}' was {value.type}, and is now {new}"
             context.rewriter.declare(value, new)
             context.rewriter.commit("set-input-shape", graph, detail)

@@ -19,6 +19,8 @@ from graphopt.ir.types import DType
 
 _MOVES = names("Expand Gather Slice Split Tile Transpose")
 _LIMITS = {DType.INT64: 2**63, DType.INT32: 2**31, DType.BOOL: 2}
+#: With a larger factor, as in a hash, ordinary sizes wrap around.
+_MAX_INT32_FACTOR = 2**16
 
 
 def with_contents(site: Site, results: list[Fact], exact: bool) -> list[Fact]:
@@ -119,8 +121,9 @@ def _computed(site: Site, shape: tuple[int, ...], operands: int) -> Sequence[Any
 def _fitted(item: Any, dtype: DType) -> Any:
     """Sizes are taken not to overflow their type, but constants are seen to."""
     if isinstance(item, Poly):
+        limit = _MAX_INT32_FACTOR if dtype is DType.INT32 else MAX_SIZE
         tame = len(item.terms) <= 16 and all(
-            abs(factor) < MAX_SIZE and len(monomial) <= 8 for monomial, factor in item.terms.items()
+            abs(factor) < limit and len(monomial) <= 8 for monomial, factor in item.terms.items()
         )
         return item if tame else None
     return int(item) if item is not None and -_LIMITS[dtype] <= item < _LIMITS[dtype] else None

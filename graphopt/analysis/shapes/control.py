@@ -18,6 +18,8 @@ _OPTIMISTIC_DEPTH = 4
 
 def common(a: Fact, b: Fact) -> Fact:
     """What holds for a value that is one of two."""
+    if a == b and a.elements and b.elements:
+        return Fact(elements=tuple(map(common, a.elements, b.elements)))
     if a == b and a.dtype not in FLOATS:  # 0.0 == -0.0
         return a
     if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
@@ -73,6 +75,7 @@ def infer_loop(site: Site, infer: InferBlock) -> list[Fact]:
 def infer_scan(site: Site, infer: InferBlock) -> list[Fact]:
     check(site.opset >= 9)
     (body,), count = site.node.blocks, site.attrs["num_scan_inputs"]
+    check(0 < count <= len(site.inputs))
     slices, length = [], None
     axes = site.attrs.get("scan_input_axes", (0,) * count)
     for fact, axis in zip(site.inputs[-count:], axes, strict=True):

@@ -15,6 +15,8 @@ RULES = RuleSet()
 
 #: Runtimes have no double-precision kernels for these operators.
 FUSED_TYPES = (DType.FLOAT32, DType.FLOAT16)
+#: A larger offset would cancel against the scaled operand, and take precision with it.
+_MAX_OFFSET = 64
 _ROOT_2_OVER_PI = math.sqrt(2 / math.pi)
 _GELU_ARGUMENTS: dict[str, Terms] = {
     "Erf": {(1, 0): math.sqrt(0.5)},
@@ -72,6 +74,8 @@ def fuse_hard_sigmoid(node: Node, ed: Editor) -> Outcome:
         if low != 0 or high is None or not 0 < high < 1e4 or not inner.keys() <= {(0, 0), (1, 0)}:
             continue
         alpha, beta = inner.get((1, 0), 0) / high, inner.get((0, 0), 0) / high
+        if abs(beta) > _MAX_OFFSET:
+            continue
         gated = close(outer, {(1, 1): 1 / high}, dtype)
         if 1e-6 < abs(alpha) < 1e6 and (gated or close(outer, {(0, 1): 1 / high}, dtype)):
             gate = ed.emit("HardSigmoid", x, like=clip, alpha=alpha, beta=beta)

@@ -69,6 +69,9 @@ def _combine(op: str, left: Terms, right: Terms) -> Terms | None:
     if op == "Mul":
         return _times(left, right)
     sign = 1 if op == "Add" else -1
+    # Terms that cancel may be there to round, as in (x + 2**23) - 2**23.
+    if any(left[k] * sign * right[k] < 0 for k in left.keys() & right.keys()):
+        return None
     return {k: left.get(k, 0) + sign * right.get(k, 0) for k in {**left, **right}}
 
 

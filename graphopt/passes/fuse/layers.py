@@ -134,6 +134,9 @@ def fuse_before_layer(node: Node, ed: Editor) -> Outcome:
         return None
     if not ed.same_shape(step.operand, node.inputs[0]):
         return None
+    # ONNX Runtime quantizes the weight of a layer that stands between quantized values.
+    if ed.producer(step.operand, "DequantizeLinear"):
+        return None
     if step.shifts and (node.op == "ConvTranspose" or _is_padded(node)):
         return _scale_through_shift(layer, step, ed)
     in_axis = 3 - layer.out_axis
@@ -203,6 +206,8 @@ def fuse_after_batch_norm(node: Node, ed: Editor) -> Outcome:
     if vectors is None or not all(may_rewrite(value, ed) for value in norm.inputs[1:3]):
         return None
     dtype = ed.dtype(norm.inputs[1])
+    if dtype.bits < step.dtype.bits:
+        return None
     scale, bias = narrow(gamma * vectors[0], dtype), narrow(beta * vectors[0] + vectors[1], dtype)
     if scale is None or bias is None:
         return None

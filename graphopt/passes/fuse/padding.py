@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from graphopt.ir.dims import Shape, positive
 from graphopt.ir.graph import Node
 from graphopt.passes.simplify.joins import pad_fill, pad_widths
 from graphopt.rewrite.editor import Editor
@@ -32,6 +33,8 @@ def fuse_pad(node: Node, ed: Editor) -> Outcome:
     fill = pad_fill(pad, ed)
     if node.op != "Conv" and not _suits_pool(node, attrs["pads"]):
         return None
+    if node.op != "Conv" and _may_pad_nothing(ed.shape(pad.inputs[0]), added):
+        return None
     if node.op == "MaxPool":
         harmless = fill == -math.inf or (fill == 0 and ed.producer(pad.inputs[0], "Relu"))
         if not harmless or any(value.uses for value in node.outputs[1:]):
@@ -44,6 +47,13 @@ def fuse_pad(node: Node, ed: Editor) -> Outcome:
         attrs["count_include_pad"] = 1
     ed.rewriter.update(node, [pad.inputs[0], *node.inputs[1:]], attrs)
     return True
+
+
+def _may_pad_nothing(shape: Shape | None, added: list[int]) -> bool:
+    """Whether a padded axis may be empty. A Pad accepts that, but pooling does not."""
+    if shape is None or len(added) != 2 * len(shape[2:]):
+        return True
+    return any(width and not positive(n) for width, n in zip(added, shape[2:] * 2, strict=True))
 
 
 def _suits_pool(node: Node, pads: tuple[int, ...]) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 
 import numpy as np
 
@@ -119,7 +120,10 @@ def pad_widths(node: Node, ed: Editor) -> list[int] | None:
 def merge_pads(node: Node, ed: Editor) -> Outcome:
     """Two Pads in a row with the same constant become one, if neither crops."""
     inner = ed.sole(node.inputs[0], "Pad")
-    if inner is None or pad_fill(node, ed) is None or pad_fill(node, ed) != pad_fill(inner, ed):
+    fill, inner_fill = pad_fill(node, ed), pad_fill(inner, ed) if inner else None
+    if inner is None or fill is None or inner_fill is None or fill != inner_fill:
+        return None
+    if math.copysign(1, fill) != math.copysign(1, inner_fill):
         return None
     first, second = pad_widths(inner, ed), pad_widths(node, ed)
     if not first or not second or len(first) != len(second) or min(first + second) < 0:
