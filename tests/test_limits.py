@@ -127,6 +127,10 @@ SOUND = {
     ),
     "huge range": lambda: chain("{b} = ReduceSum({a})", 1, "v0 = Range(a, b, a)", a=1, b=10**12),
     "huge input": huge_input,
+    "scan of countless inputs": lambda: build(
+        """g (float[2,3] x) => (float[2,3] y) { y = Scan(x)
+        <num_scan_inputs = 1000000000000, body = b (float[3] a) => (float[3] z) { z = Neg(a) }> }"""
+    ),
     "call tree": call_tree,
     "call chain": lambda: call_tree(1100, "b = my.F{0}(a)"),
     "nested loops": nested_loops,
