@@ -120,3 +120,11 @@ def test_a_reshape_does_not_end_up_after_signed_quantization(axis):
         q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)
         f = Flatten <axis = {axis}> (d)  y = Reshape(f, shape) }}"""
     with_runtime_optimizations(build(text, 21, 10, s=f32(0.05), z=np.int8(3), shape=i64([4, 2])))
+
+
+@pytest.mark.parametrize("pool", ["MaxPool <", "AveragePool <count_include_pad = 1, "])
+def test_folding_does_not_expose_a_window_that_only_the_checker_counts(pool):
+    text = f"""g (float[N,2,7,6] x) => (float[?,?,?] y) {{
+        p = {pool} ceil_mode = 1, kernel_shape = [2,1], strides = [2,2]> (x)
+        s = Concat <axis = 0> (kept, three)  y = Reshape(p, s) }}"""
+    assert "Concat" not in optimized(build(text, 18, kept=i64([0, -1]), three=i64([3]))).ops

@@ -6,6 +6,7 @@ from graphopt.passes.simplify import (
     algebra,
     branches,
     joins,
+    pools,
     reshapes,
     sequences,
     slices,
@@ -13,5 +14,15 @@ from graphopt.passes.simplify import (
 )
 from graphopt.rewrite.rules import RuleSet
 
-_MODULES = (reshapes, transposes, slices, joins, algebra, sequences, branches, script_branches)
+_MODULES = (
+    reshapes,
+    transposes,
+    slices,
+    joins,
+    pools,
+    algebra,
+    sequences,
+    branches,
+    script_branches,
+)
 PASS = Pass.of_rules("simplify", __doc__, RuleSet(*(module.RULES for module in _MODULES)))

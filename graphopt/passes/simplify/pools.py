@@ -1,0 +1,45 @@
+"""Rules for pooling."""
+
+from __future__ import annotations
+
+from graphopt.ir.graph import Node
+from graphopt.rewrite.editor import Editor
+from graphopt.rewrite.rules import Outcome, RuleSet
+
+RULES = RuleSet()
+
+
+@RULES.on("MaxPool", "AveragePool")
+def settle_ceil_mode(node: Node, ed: Editor) -> Outcome:
+    """A `ceil_mode` whose last window would start past the input becomes padding. ONNX Runtime
+    drops that window, but before opset 22 the checker counts it, and may refuse later sizes."""
+    attrs, shape = node.attrs, ed.shape(node.inputs[0])
+    if ed.opset >= 22 or not attrs.get("ceil_mode") or attrs.get("auto_pad", "NOTSET") != "NOTSET":
+        return None
+    kernel = attrs.get("kernel_shape", ())
+    rank = len(kernel)
+    pads, strides = list(attrs.get("pads", (0,) * 2 * rank)), attrs.get("strides", (1,) * rank)
+    if shape is None or (len(shape), len(pads), len(strides)) != (rank + 2, 2 * rank, rank):
+        return None
+    if set(attrs.get("dilations", ())) - {1} or (node.op == "AveragePool" and ed.facts.exact):
+        return None
+    own, disputed = tuple(pads), False
+    for k, (size, stride) in enumerate(zip(shape[2:], strides, strict=True)):
+        if stride <= 1:
+            continue
+        if not isinstance(size, int) or (room := size + own[k] + own[k + rank] - kernel[k]) < 0:
+            return None
+        overhang = -room % stride
+        if room + overhang < size + own[k]:
+            pads[k + rank] += overhang
+        elif overhang:
+            disputed = True
+    changed = {**attrs, "ceil_mode": 0, "pads": tuple(pads)}
+    if tuple(pads) != own and attrs.get("count_include_pad"):
+        if any(own):  # An average counts padding, but not what hangs over it.
+            return None
+        changed["count_include_pad"] = 0
+    if not disputed:
+        return None
+    ed.rewriter.update(node, node.inputs, changed)
+    return True
