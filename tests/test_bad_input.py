@@ -116,3 +116,9 @@ def test_text_output_that_would_lose_something(tmp_path, model):
     model.graph.node[0].doc_string = "the text syntax has no place for this"
     onnx.save(model, path := tmp_path / "m.onnx")
     assert_refused(path, "node[0].doc_string", "-o", tmp_path / "out.onnxtxt")
+
+
+def test_a_node_that_breaks_its_schema_is_the_models_fault(tmp_path):
+    onnx.save(build("g (float[2] x) => (float[2] y) { y = Where(x) }"), tmp_path / "m.onnx")
+    done = graphopt("optimize", tmp_path / "m.onnx")
+    assert (done.exit_code, "Where (making 'y') is not valid" in done.output) == (1, True)

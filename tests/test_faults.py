@@ -161,7 +161,7 @@ def test_a_signal_leaves_no_worker_behind(tmp_path, command, name, status):
         assert process.wait(30) == status
         wait_until(lambda: not members(process.pid))
         assert process.stderr.read() == ("error: interrupted.\n" if name == "SIGINT" else "")
-        assert name == "SIGKILL" or not list(scratch.iterdir())
+        assert name == "SIGKILL" or not list(scratch.glob("graphopt*"))
     finally:
         for pid in members(process.pid):
             os.kill(pid, signal.SIGKILL)

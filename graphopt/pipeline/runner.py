@@ -6,9 +6,12 @@ import time
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
-from graphopt.errors import GraphoptError, PassError
+from graphopt.errors import GraphoptError, InvalidModelError, PassError
+from graphopt.formats.onnx.checker import node_complaint
+from graphopt.formats.onnx.writer import plain_node
 from graphopt.ir.graph import Node
 from graphopt.ir.model import Model
+from graphopt.ir.onnx_dialect import ONNX, is_plain
 from graphopt.passes.base import Context, Request
 from graphopt.passes.registry import PASSES
 from graphopt.pipeline.config import Config, Repeat, Step
@@ -105,8 +108,13 @@ class Runner:
         if self.after and step.name != "check-cycles":
             self.after(self.model)
 
-    def _failure(self, name: str, error: Exception) -> PassError:
+    def _failure(self, name: str, error: Exception) -> GraphoptError:
         node = self.rewriter.focus
+        if node is not None and (fault := self._fault_of(node)):
+            return InvalidModelError(
+                f"{self.context.source}: {node.label} is not valid: {fault}",
+                "Nothing was written. 'graphopt lint' lists such faults.",
+            )
         return PassError(
             f"{self.context.source}: the pass '{name}' failed"
             + (f" at {node.label}" if node else "")
@@ -114,3 +122,12 @@ class Runner:
             "Nothing was written. Unless the model is invalid this is a bug in graphopt; "
             f"'--skip {name}' avoids it.",
         )
+
+    def _fault_of(self, node: Node) -> str:
+        """Passes trust a node to follow its schema, so one that does not can trip them."""
+        if self.model.dialect is not ONNX or node.parent is None or node.origin is None:
+            return ""
+        if node.blocks or node.op == "Constant" or not is_plain(node):
+            return ""
+        complaint = node_complaint(plain_node(node), node.parent.root.opsets)
+        return complaint.partition(" ==> Context")[0]
