@@ -3,7 +3,6 @@
 import math
 import os
 import platform
-import re
 from importlib.metadata import version
 from pathlib import Path
 from statistics import geometric_mean
@@ -152,6 +151,6 @@ def update(results):
     path = DOCS / "benchmarks.md"
     text = path.read_text("utf-8")
     for name, content in sections.items():
-        marked = rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-        text = re.sub(marked, lambda _, content=content: f"\n{content}\n\n", text)
+        head, start, rest = text.partition(f"<!-- {name} -->")
+        text = f"{head}{start}\n\n{content}\n\n{rest[rest.index('<!-- end -->') :]}"
     path.write_text(text, "utf-8")
