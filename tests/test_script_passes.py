@@ -131,3 +131,29 @@ def test_built_in_signatures_agree_with_pytorch():
                     read_document(script(f"()\n {schema.name}()")).graph.end.prev
                 ), key
     assert checked > 1500
+
+
+RELEASED = """(n: int)
+ k: int = add(n, 1)
+ y: int, dead: int = Loop(n, True, 0, 0)
+  (i: int, a: int, d: int)
+   b: int = add(a, k)
+   e: int = add(d, 1)
+   -> True, b, e
+ z: int = sub({})
+ -> z"""
+
+
+@pytest.mark.parametrize(("operands", "result", "shields"), [("k, y", -8, 1), ("y, k", 8, 0)])
+def test_a_loop_is_shielded_only_where_pytorch_would_fail(operands, result, shields):
+    from graphopt.formats.torchscript.writer import to_document
+
+    model, rules = rewritten(script(RELEASED.format(operands)))
+    assert (rules["shield-loop"], kinds(model).count("__not__")) == (shields, shields)
+    assert not rewritten(to_document(model))[1]
+    torch = pytest.importorskip("torch")
+    from script_programs.real_graph import build, run_real
+
+    assert run_real(model, [3]) == [result]
+    function = torch._C._create_function_from_graph("f", build(model))
+    assert [function(3) for _ in range(3)] == [result] * 3

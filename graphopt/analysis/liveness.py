@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from graphopt.analysis.aliasing import OUTSIDE
+from graphopt.analysis.early_release import needed_toggle
 from graphopt.analysis.memory import Memory, UnreadWrites
 from graphopt.ir import script_flow as flow
 from graphopt.ir.graph import Graph, Node, Value
@@ -113,6 +114,7 @@ class Liveness:
             channels = () if self.keep.channels else self.model.dialect.channels(node)
             self.channels[node] = channels
             self._channel_of |= {value: channel for channel in channels for value in channel.values}
+            self._pending.append(needed_toggle(node))
             self._waiting.update(feed for channel in channels for feed in channel.feeds)
             for reader in (node, *(block.end for block in node.blocks)):
                 self._read(reader)

@@ -44,6 +44,14 @@ def exits_in(block: Block) -> Iterator[Node]:
     return (node for node in block.walk() if node.op in EXITS)
 
 
+def nodes_after(node: Node) -> list[Node]:
+    assert node.parent is not None
+    found, end = [], node.parent.end
+    while (node := node.next) is not end:
+        found.append(node)
+    return found
+
+
 def stops(node: Node) -> bool:
     """Whether the node after this one can never run."""
     if node.op == IF:

@@ -13,6 +13,7 @@ from graphopt.passes.base import Context, Option, Pass
 from graphopt.passes.lowering.builder import Builder
 from graphopt.passes.lowering.conditions import lower_structured
 from graphopt.passes.lowering.exits import carry_returns, remove_exits
+from graphopt.passes.lowering.shield import shield
 from graphopt.passes.lowering.unreachable import fill_results, trim
 
 RULES = {
@@ -22,6 +23,8 @@ RULES = {
     "carry-return": "A return inside a loop ends the loop, which carries a flag and the results.",
     "remove-exits": "Exits become the results of the blocks that they leave.",
     "fill-results": "A block that never ends returns prim::Uninitialized values.",
+    "shield-loop": "A loop whose only result follows, as an operand, a value that its body reads "
+    "gets a second result, without which PyTorch's interpreter fails on it.",
 }
 
 
@@ -39,6 +42,7 @@ def run(context: Context) -> None:
         ("carry-return", carry_returns),
         ("remove-exits", remove_exits),
         ("fill-results", fill_results),
+        ("shield-loop", shield),
     ]
     for rule, step in steps[: 3 if context.options["until"] == "continuation" else None]:
         if rule in context.skip:  # Each stage needs the ones before it.

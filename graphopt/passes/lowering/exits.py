@@ -8,7 +8,6 @@ from graphopt.ir import script_flow as flow
 from graphopt.ir.graph import Block, Node, Value
 from graphopt.ir.literals import BOOL, UNREACHED, literal_value
 from graphopt.passes.lowering.builder import Builder, result_slots
-from graphopt.passes.lowering.unreachable import nodes_after
 from graphopt.rewrite.cloning import Cloner
 
 #: Gives a block's results from an exit's operands.
@@ -78,10 +77,10 @@ class _Lowering:
         if node is not None and node.op == self.op:
             results = on_exit(node.inputs)
             self.rewriter.set_results(block, ())
-            for dead in reversed([node, *nodes_after(node)]):
+            for dead in reversed([node, *flow.nodes_after(node)]):
                 self.rewriter.erase(dead)
         elif node is not None:
-            rest = nodes_after(node)
+            rest = flow.nodes_after(node)
             # One plain node, typically the loop's test, is cheaper to copy than to guard.
             cheap = len(rest) <= 1 and not any(_must_not_be_copied(n) for n in rest)
             if all(map(flow.reaches_end, node.blocks)) and not cheap:
@@ -91,7 +90,7 @@ class _Lowering:
 
     def _absorb_rest(self, node: Node, slots: Sequence[Value], on_exit: OnExit) -> list[Value]:
         """Move what follows an If into the branches that go on, so that it ends its block."""
-        rewriter, block, rest = self.rewriter, node.parent, nodes_after(node)
+        rewriter, block, rest = self.rewriter, node.parent, flow.nodes_after(node)
         assert block is not None
         results = list(block.outputs)
         going = [branch for branch in node.blocks if flow.reaches_end(branch)]

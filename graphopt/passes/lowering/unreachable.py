@@ -3,22 +3,14 @@
 from __future__ import annotations
 
 from graphopt.ir import script_flow as flow
-from graphopt.ir.graph import Block, Node
+from graphopt.ir.graph import Block
 from graphopt.ir.literals import UNREACHED, literal_value
 from graphopt.passes.lowering.builder import Builder, result_slots
 
 
-def nodes_after(node: Node) -> list[Node]:
-    assert node.parent is not None
-    found, end = [], node.parent.end
-    while (node := node.next) is not end:
-        found.append(node)
-    return found
-
-
 def trim(block: Block, builder: Builder) -> bool:
     last = next((node for node in block if flow.stops(node)), None)
-    rest = nodes_after(last) if last else []
+    rest = flow.nodes_after(last) if last else []
     if not rest or any(inner.frozen for node in rest for inner in (node, *node.inner_nodes())):
         return False
     rewriter, gone = builder.rewriter, {value for node in rest for value in node.outputs}
