@@ -10,10 +10,17 @@ from graphopt.ir.model import Model
 MAX_CALLED_NODES = 1_000_000
 
 
-def callees_first(model: Model) -> list[Function]:
+def call_graph(model: Model) -> tuple[list[Function], list[list[int]]]:
+    """The functions, and for each the positions of those that it calls."""
     functions = list(model.functions.values())
     index = {function: k for k, function in enumerate(functions)}
-    edges = [[index[f] for f in map(model.callee, each.walk()) if f] for each in functions]
+    return functions, [
+        [index[f] for f in map(model.callee, each.walk()) if f] for each in functions
+    ]
+
+
+def callees_first(model: Model) -> list[Function]:
+    functions, edges = call_graph(model)
     return [functions[k] for group in components(edges) for k in group]
 
 

@@ -13,6 +13,7 @@ from graphopt.analysis.shapes.ordinary import InputShapes, OrdinaryShapes
 from graphopt.ir import loops
 from graphopt.ir.dims import MAX_SIZE, Dim, product
 from graphopt.ir.graph import Block, Function, Node, Value
+from graphopt.ir.loops import BRANCH_OPS
 from graphopt.ir.model import Model
 from graphopt.ir.traits import Effect
 from graphopt.ir.types import NamedType
@@ -164,7 +165,7 @@ class Estimator(OrdinaryShapes):
 
     def _control_cost(self, node: Node) -> Cost:
         blocks, cost = node.blocks, Cost()
-        is_branch = node.op in ("If", "prim::If")
+        is_branch = node.op in BRANCH_OPS
         if node.op == "If" and isinstance(taken := self._item(node.input(0)), int):
             blocks = tuple(b for b in blocks if (b.role == "then_branch") == bool(taken))
         parts = [self._block_cost(block) for block in blocks]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from graphopt.analysis.calls import call_graph
 from graphopt.analysis.digraph import components, is_cyclic, shortest_cycle
 from graphopt.analysis.order import Dependencies, disordered_blocks
 from graphopt.errors import InvalidModelError
@@ -178,10 +179,7 @@ def _duplicate(block: Block, value: Value, first: Value) -> Problem:
 
 
 def _recursion(model: Model) -> Iterator[Problem]:
-    functions = list(model.functions.values())
-    index = {function: k for k, function in enumerate(functions)}
-    callees = ((model.callee(node) for node in function.walk()) for function in functions)
-    edges = [[index[callee] for callee in row if callee is not None] for row in callees]
+    functions, edges = call_graph(model)
     for group in sorted((g for g in components(edges) if is_cyclic(edges, g)), key=min):
         cycle = [functions[k] for k in shortest_cycle(edges, group)]
         how = f"through {len(cycle) - 1:,} more" if cycle[1:] else "directly"

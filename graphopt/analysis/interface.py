@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from graphopt.ir.model import Model
-from graphopt.ir.types import DeclaredDim, NamedType, TensorType, Type
+from graphopt.ir.types import DeclaredDim, NamedType, TensorType, Type, fixed_size
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,6 @@ class Interface:
             tuple(Port(str(v.name), v.type) for v in graph.outputs),
             model.dialect.imperative,
         )
-
-
-def fixed_size(dim: DeclaredDim) -> int | None:
-    return dim if isinstance(dim, int) and dim >= 0 else None
 
 
 def incompatibilities(

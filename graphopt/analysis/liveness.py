@@ -10,7 +10,6 @@ from graphopt.analysis.early_release import needed_toggle
 from graphopt.analysis.memory import Memory, UnreadWrites
 from graphopt.ir import script_flow as flow
 from graphopt.ir.graph import Graph, Node, Value
-from graphopt.ir.literals import UNREACHED
 from graphopt.ir.model import Model
 from graphopt.ir.traits import Channel, Effect
 
@@ -133,8 +132,4 @@ def _guards_a_gap(node: Node) -> bool:
     """Whether a node is a raise without which a value that does not exist could be read."""
     if node.op != flow.RAISE or node.parent is None:
         return False
-    return any(
-        value.literal is UNREACHED or (value.producer and value.producer.op == flow.UNINITIALIZED)
-        for block in node.parent.lineage()
-        for value in block.outputs
-    )
+    return any(flow.is_missing(v) for block in node.parent.lineage() for v in block.outputs)

@@ -33,7 +33,7 @@ def split_names(values: Iterable[str]) -> list[str]:
     return [name.strip() for value in values for name in value.split(",") if name.strip()]
 
 
-def parse_shapes(_: object, __: object, values: Iterable[str]) -> dict[str, tuple[object, ...]]:
+def _parse_shapes(_: object, __: object, values: Iterable[str]) -> dict[str, tuple[object, ...]]:
     """NAME:SHAPE options. A name may hold colons, and a model with one input needs none."""
     shapes = {}
     for value in values:
@@ -48,13 +48,30 @@ def parse_shapes(_: object, __: object, values: Iterable[str]) -> dict[str, tupl
     return dict(shapes)
 
 
-def parse_dims(_: object, __: object, values: Iterable[str]) -> dict[str, int]:
+def _parse_dims(_: object, __: object, values: Iterable[str]) -> dict[str, int]:
     dims = {}
     for entry in split_names(values):
         if not (match := re.fullmatch(r"(.+?) *= *([0-9]{1,18})", entry)):
             raise click.BadParameter(f"'{entry}' is not NAME=SIZE, such as batch=1.")
         dims[match[1]] = int(match[2])
     return dims
+
+
+def shape_option(help: str) -> Callable[[Any], Any]:
+    return click.option(
+        "--input-shape",
+        "input_shapes",
+        multiple=True,
+        metavar="NAME:1,3,224,224",
+        callback=_parse_shapes,
+        help=help,
+    )
+
+
+def dim_option(help: str) -> Callable[[Any], Any]:
+    return click.option(
+        "--dim", "dims", multiple=True, metavar="NAME=SIZE", callback=_parse_dims, help=help
+    )
 
 
 def show(renderables: Iterable[RenderableType], wrap: bool = False) -> None:

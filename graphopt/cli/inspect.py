@@ -11,11 +11,11 @@ from click.core import ParameterSource
 
 from graphopt.cli.common import (
     PATH,
+    dim_option,
     format_option,
     json_text,
-    parse_dims,
-    parse_shapes,
     progress,
+    shape_option,
     show,
 )
 from graphopt.errors import WriteError
@@ -43,22 +43,8 @@ _FILE_WIDTH = 120
 )
 @click.option("--cycle", is_flag=True, help="Show a path through each cycle.")
 @click.option("--ir", is_flag=True, help="Print the whole graph as text.")
-@click.option(
-    "--input-shape",
-    "input_shapes",
-    multiple=True,
-    metavar="NAME:1,3,224,224",
-    callback=parse_shapes,
-    help="Work out shapes and costs for this input shape.",
-)
-@click.option(
-    "--dim",
-    "dims",
-    multiple=True,
-    metavar="NAME=SIZE",
-    callback=parse_dims,
-    help="Likewise, for every input axis of this name.",
-)
+@shape_option("Work out shapes and costs for this input shape.")
+@dim_option("Likewise, for every input axis of this name.")
 @format_option("dot", "mermaid", "svg")
 @click.option("-o", "--output", type=PATH, help="Write to a file, whose suffix implies --format.")
 def inspect(

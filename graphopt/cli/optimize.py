@@ -11,11 +11,11 @@ from click.core import ParameterSource
 
 from graphopt.cli.common import (
     PATH,
+    dim_option,
     format_option,
     json_text,
-    parse_dims,
-    parse_shapes,
     progress,
+    shape_option,
     show,
     show_json,
     split_names,
@@ -32,22 +32,8 @@ _FOR_VERIFY = ("inputs", "seed", "rtol", "atol", "libraries", "timeout")
 @click.option("-c", "--config", metavar="FILE|PRESET", help="A YAML file or a preset's name.")
 @click.option("--passes", multiple=True, metavar="A,B", help="Run only these passes.")
 @click.option("--skip", multiple=True, metavar="A,B", help="Leave out these passes or rules.")
-@click.option(
-    "--input-shape",
-    "input_shapes",
-    multiple=True,
-    metavar="NAME:1,3,224,224",
-    callback=parse_shapes,
-    help="Fix an input's dynamic axes; ? leaves one as it is.",
-)
-@click.option(
-    "--dim",
-    "dims",
-    multiple=True,
-    metavar="NAME=SIZE",
-    callback=parse_dims,
-    help="Fix every input axis of this name.",
-)
+@shape_option("Fix an input's dynamic axes; ? leaves one as it is.")
+@dim_option("Fix every input axis of this name.")
 @click.option(
     "--outputs",
     multiple=True,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from graphopt.cli.common import PATH, format_option, parse_shapes, progress, show, show_json
+from graphopt.cli.common import PATH, format_option, progress, shape_option, show, show_json
 
 if TYPE_CHECKING:
     from graphopt.verify.result import Verification
@@ -18,14 +18,7 @@ _OPTIONS = {
     "inputs": click.option(
         "--inputs", multiple=True, type=PATH, metavar="FILE.npz", help="An input set; repeatable."
     ),
-    "shape": click.option(
-        "--input-shape",
-        "input_shapes",
-        multiple=True,
-        metavar="NAME:1,3,224,224",
-        callback=parse_shapes,
-        help="Fix dynamic axes of generated inputs.",
-    ),
+    "shape": shape_option("Fix dynamic axes of generated inputs."),
     "seed": click.option("--seed", type=click.IntRange(0), default=0, help="For generated inputs."),
     "rtol": click.option("--rtol", type=_TOLERANCE, metavar="X", help="Relative tolerance."),
     "atol": click.option("--atol", type=_TOLERANCE, metavar="X", help="Absolute tolerance."),

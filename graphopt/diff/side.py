@@ -14,6 +14,7 @@ from graphopt.ir.graph import RETURN, Block, Node, Value
 from graphopt.ir.literals import Literal
 from graphopt.ir.model import Model
 from graphopt.ir.tensor import SparseTensor, Tensor
+from graphopt.ir.traits import CONSTANT_OPS
 from graphopt.ir.types import NATIVE
 
 Content = Tensor | SparseTensor | Literal
@@ -70,7 +71,7 @@ class Side:
             self.nodes.append(node)
 
     def _content(self, node: Node) -> Content | None:
-        if node.op not in ("Constant", "prim::Constant") or len(node.outputs) != 1:
+        if node.op not in CONSTANT_OPS or len(node.outputs) != 1:
             return None
         if node.inputs or node.blocks:  # It is malformed, and others will find it by its operands.
             return None

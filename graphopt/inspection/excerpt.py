@@ -9,10 +9,10 @@ from graphopt.errors import ConfigError, suggestion
 from graphopt.inspection.subject import Subject
 from graphopt.ir.graph import RETURN, Block, Function, Node, Value
 from graphopt.ir.text import attribute_text
+from graphopt.ir.traits import CONSTANT_OPS
 
 #: The most nodes that a neighbourhood takes in each direction.
 MAX_NEIGHBOURS = 100
-_CONSTANTS = ("Constant", "prim::Constant")
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +120,7 @@ def _spread(
 
 
 def _is_constant(node: Node) -> bool:
-    return node.op in _CONSTANTS and not node.inputs
+    return node.op in CONSTANT_OPS and not node.inputs
 
 
 def _before(node: Node) -> Iterator[Node]:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from graphopt.ir.graph import Block, Node, Value
 
 LOOP_OPS = ("Loop", "Scan", "prim::Loop")
+BRANCH_OPS = ("If", "prim::If")
+CONTROL_OPS = (*LOOP_OPS, *BRANCH_OPS, "SequenceMap")
 #: The limit of a loop that only its condition ends.
 UNLIMITED = 2**63 - 1
 

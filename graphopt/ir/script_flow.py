@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from graphopt.ir.graph import Block, Node
+from graphopt.ir.graph import Block, Node, Value
+from graphopt.ir.literals import UNREACHED
 
 IF, LOOP, CLOSURE = "prim::If", "prim::Loop", "prim::Closure"
 BREAK, CONTINUE = "prim::BreakStmt", "prim::ContinueStmt"
@@ -20,6 +21,12 @@ MAX_NESTING = 100
 def is_structured(node: Node) -> bool:
     """Whether a node is a loop with a block of its own for the condition."""
     return node.op == LOOP and len(node.blocks) == 2
+
+
+def is_missing(value: Value) -> bool:
+    """Whether a value is one that control flow may pass along but nothing may read."""
+    producer = value.producer
+    return value.literal is UNREACHED or (producer is not None and producer.op == UNINITIALIZED)
 
 
 def target(exit: Node) -> Block | None:

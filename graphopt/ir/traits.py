@@ -11,6 +11,9 @@ from graphopt.ir.graph import Attributes, Block, Node, Value
 from graphopt.ir.literals import Literal
 from graphopt.ir.tensor import Tensor
 
+#: The nodes that only hold a constant, in any format.
+CONSTANT_OPS = ("Constant", "prim::Constant")
+
 
 class Effect(IntEnum):
     """What running a node does besides giving results. Each level allows less than the last."""

@@ -70,6 +70,10 @@ NATIVE = FLOATS | INTEGERS | {DType.BOOL}
 DeclaredDim = int | str | None
 
 
+def fixed_size(dim: DeclaredDim) -> int | None:
+    return dim if isinstance(dim, int) and dim >= 0 else None
+
+
 @dataclass(frozen=True, slots=True)
 class TensorType:
     """A tensor. `shape` is None when not even the rank is declared."""

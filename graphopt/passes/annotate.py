@@ -22,7 +22,7 @@ def run(context: Context) -> None:
         return
     # Earlier facts may rest on nodes that are gone, and the model no longer enforces those.
     context.forget_facts()
-    facts = context.shapes(fresh=True)
+    facts = context.shapes()
     sizes = {size for value in model.graph.inputs for size in facts[value].shape or ()}
     symbols = [size.symbol for size in sizes if isinstance(size, Poly) and size.symbol]
     counts = Counter(symbol.name for symbol in symbols)

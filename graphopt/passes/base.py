@@ -63,13 +63,13 @@ class Context:
     _born: int = 0
     _served: set[str] = field(default_factory=set)
 
-    def shapes(self, fresh: bool = False) -> Shapes:
+    def shapes(self) -> Shapes:
         """Facts stay true through edits, so they are inferred only once per round of passes."""
         if self._shapes is None:
             self._shapes, self._born = self.new_shapes(), self.model.revision
         name = self.rewriter.pass_name
         if self._shapes.revision != self.model.revision:
-            if fresh or name in self._served or not self._served:
+            if name in self._served or not self._served:
                 self._shapes.refresh()
                 self._served.clear()
             else:

@@ -11,7 +11,7 @@ from rich.console import RenderableType
 
 from graphopt.diff.result import Diff, NodeChange, WeightChange
 from graphopt.report.diff_rows import Row, field_rows, no_difference, node_rows, totals, weight_rows
-from graphopt.report.optimize import operator_table
+from graphopt.report.optimize import node_json, operator_table
 from graphopt.report.terminal import line, text
 from graphopt.rewrite.record import NodeNote
 
@@ -51,15 +51,7 @@ def summary(diff: Diff, everything: bool) -> Iterator[RenderableType]:
 
 def as_json(diff: Diff) -> dict[str, Any]:
     def node(note: NodeNote | None) -> dict[str, Any] | None:
-        if note is None:
-            return None
-        return {
-            "op": note.op,
-            "name": note.name,
-            "inputs": note.inputs,
-            "outputs": note.outputs,
-            "text": str(note),
-        }
+        return None if note is None else node_json(note)
 
     def change(entry: NodeChange) -> dict[str, Any]:
         sides = {"before": node(entry.before), "after": node(entry.after)}

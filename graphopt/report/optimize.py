@@ -12,6 +12,7 @@ from rich.measure import Measurement
 from rich.table import Table
 from rich.text import Text
 
+from graphopt.ir.traits import CONSTANT_OPS
 from graphopt.pipeline.result import Census, PassResult, Report
 from graphopt.report import words
 from graphopt.report.changes import by_rule, constant_text, example_lines, typical
@@ -25,7 +26,6 @@ _OPERATOR_ROWS = 10
 _TABLE_ROWS = 13
 _LONGEST_LINE = 220
 _STYLES = {"-": "red", "+": "green"}
-_CONSTANTS = ("Constant", "prim::Constant")
 
 
 def summary(report: Report) -> Iterator[RenderableType]:
@@ -57,7 +57,7 @@ def summary(report: Report) -> Iterator[RenderableType]:
 
 def working(census: Census) -> Counter[str]:
     """The operators that compute something."""
-    return Counter({op: n for op, n in census.operators.items() if op not in _CONSTANTS})
+    return Counter({op: n for op, n in census.operators.items() if op not in CONSTANT_OPS})
 
 
 def only_constants_went(report: Report) -> bool:
@@ -160,11 +160,12 @@ def as_json(report: Report, with_changes: bool = False) -> dict[str, Any]:
     return document
 
 
-def change_json(change: Change) -> dict[str, Any]:
-    def node(note: NodeNote) -> dict[str, Any]:
-        fields = {"op": note.op, "name": note.name, "inputs": note.inputs, "outputs": note.outputs}
-        return {**fields, "text": str(note)}
+def node_json(note: NodeNote) -> dict[str, Any]:
+    fields = {"op": note.op, "name": note.name, "inputs": note.inputs, "outputs": note.outputs}
+    return {**fields, "text": str(note)}
 
+
+def change_json(change: Change) -> dict[str, Any]:
     def constant(note: ConstantNote) -> dict[str, Any]:
         return {"name": note.name, "type": note.type, "text": constant_text(note)}
 
@@ -172,8 +173,8 @@ def change_json(change: Change) -> dict[str, Any]:
         "pass": change.pass_name,
         "rule": change.rule,
         "graph": change.graph,
-        "removed": [node(note) for note in change.removed],
-        "added": [node(note) for note in change.added],
+        "removed": [node_json(note) for note in change.removed],
+        "added": [node_json(note) for note in change.added],
         "constants_removed": [constant(note) for note in change.constants_removed],
         "constants_added": [constant(note) for note in change.constants_added],
         "replaced": dict(change.replaced),

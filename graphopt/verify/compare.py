@@ -11,7 +11,7 @@ import numpy as np
 
 from graphopt.ir.storage import Array
 from graphopt.ir.types import DType
-from graphopt.verify.outcome import Leaf
+from graphopt.verify.outcome import RAISED, Leaf
 from graphopt.verify.settings import Settings
 from graphopt.verify.sketch import MASK
 
@@ -183,6 +183,6 @@ def is_informative(outputs: Mapping[str, Leaf]) -> bool:
     """Whether agreeing with these outputs shows anything: not if they are empty or all NaN."""
     shown = {name: leaf for name, leaf in outputs.items() if not name.startswith("input ")}
     return any(
-        name != "exception" if isinstance(leaf, str) else bool((leaf == leaf).any())
+        name != RAISED if isinstance(leaf, str) else bool((leaf == leaf).any())
         for name, leaf in (shown or outputs).items()
     )

@@ -11,7 +11,7 @@ import numpy as np
 from graphopt.verify.compare import Noise, Ruler
 from graphopt.verify.inputs.search import Sample
 from graphopt.verify.jitter import jitter, jitter_weights
-from graphopt.verify.outcome import Outcome
+from graphopt.verify.outcome import Outcome, mapped
 from graphopt.verify.settings import Settings
 from graphopt.verify.subject import Subject
 
@@ -19,11 +19,7 @@ _TRIALS = 3
 
 
 def _jittered(item: Any, seed: int) -> Any:
-    if isinstance(item, dict):
-        return {key: _jittered(part, seed) for key, part in item.items()}
-    if isinstance(item, list | tuple):
-        return type(item)(_jittered(part, seed) for part in item)
-    return jitter(item, seed) if isinstance(item, np.ndarray) else item
+    return mapped(item, lambda x: jitter(x, seed) if isinstance(x, np.ndarray) else x)
 
 
 def _spread(

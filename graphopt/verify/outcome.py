@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,8 @@ from graphopt.verify.sketch import Sketch
 Feed = dict[str, Any]
 #: Numbers, or a description that must be equal: a structure, printed text or an exception.
 Leaf = Array | str
+#: The output that holds what a TorchScript graph raised.
+RAISED = "exception"
 
 
 @dataclass
@@ -30,6 +32,15 @@ class Outcome:
     blocks: frozenset[str] = frozenset()
     #: Inner values in order of computation, if asked for.
     sketches: list[tuple[str, Sketch]] = field(default_factory=list)
+
+
+def mapped(item: Any, convert: Callable[[Any], Any]) -> Any:
+    """The same containers, with everything in them converted."""
+    if isinstance(item, dict):
+        return {key: mapped(part, convert) for key, part in item.items()}
+    if isinstance(item, list | tuple):
+        return type(item)(mapped(part, convert) for part in item)
+    return convert(item)
 
 
 def leaves(name: str, item: Any) -> Iterator[tuple[str, Leaf]]:

@@ -22,13 +22,12 @@ from graphopt.rewrite.rewriter import Rewriter
 T = TypeVar("T")
 
 
-def flatten(model: Model) -> Rewriter:
+def flatten(model: Model) -> None:
     """Sort the nodes and inline the functions."""
     context = Context(model, Rewriter(model))
     sort(context)
     inline_functions(context, MAX_CALLED_NODES)
     context.rewriter.finish()
-    return context.rewriter
 
 
 def tracked_blocks(model: Model) -> list[Block]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import warnings
 from collections import Counter
-from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -17,20 +16,10 @@ from graphopt.formats import files
 from graphopt.ir.graph import Value
 from graphopt.ir.script_flow import RAISE
 from graphopt.ir.types import DType, TensorType
-from graphopt.verify.outcome import Feed, Outcome, leaves
+from graphopt.verify.outcome import RAISED, Feed, Outcome, leaves, mapped
 from graphopt.verify.script_interpreter import RunError, run_script
 from graphopt.verify.sketch import MAX_REPEATS, sketch
 from graphopt.verify.torch_bridge import load_torch
-
-RAISED = "exception"
-
-
-def _mapped(item: Any, convert: Callable[[Any], Any]) -> Any:
-    if isinstance(item, dict):
-        return {key: _mapped(part, convert) for key, part in item.items()}
-    if isinstance(item, list | tuple):
-        return type(item)(_mapped(part, convert) for part in item)
-    return convert(item)
 
 
 class ScriptEngine:
@@ -45,7 +34,7 @@ class ScriptEngine:
 
     def _argument(self, value: Value, item: Any) -> Any:
         torch = self.torch
-        item = _mapped(item, lambda x: torch.tensor(x) if isinstance(x, np.ndarray) else x)
+        item = mapped(item, lambda x: torch.tensor(x) if isinstance(x, np.ndarray) else x)
         if isinstance(value.type, TensorType) and value.type.dtype is not DType.UNDEFINED:
             return item.to(getattr(torch, str(value.type.dtype)))
         return item
@@ -92,7 +81,7 @@ class ScriptEngine:
             if isinstance(given, np.ndarray | list | tuple | dict):
                 found.append((f"input {k} afterwards", argument))
         for name, item in found:
-            outcome.outputs.update(leaves(name, _mapped(item, self._plain)))
+            outcome.outputs.update(leaves(name, mapped(item, self._plain)))
         if printed.getvalue():
             outcome.outputs["printed text"] = printed.getvalue()
         outcome.blocks = frozenset(blocks)

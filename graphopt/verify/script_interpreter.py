@@ -14,6 +14,7 @@ from graphopt.errors import GraphoptError, InvalidModelError
 from graphopt.ir.graph import Block, Node, Value
 from graphopt.ir.literals import UNREACHED, Literal
 from graphopt.ir.model import Model
+from graphopt.ir.script_flow import BREAK, EXITS, RETURN_STMT
 from graphopt.verify.script_operators import Operator, UnsupportedError, prepare
 from graphopt.verify.torch_bridge import torch_value
 
@@ -21,8 +22,6 @@ from graphopt.verify.torch_bridge import torch_value
 OnValue = Callable[[Value, Any], None]
 OnBlock = Callable[[Block], None]
 
-_BREAK, _RETURN = "prim::BreakStmt", "prim::ReturnStmt"
-_EXITS = frozenset({_BREAK, _RETURN, "prim::ContinueStmt", "prim::LoopContinuation"})
 _UNINITIALIZED = object()
 
 _Frame = dict[Value, Any]
@@ -108,7 +107,7 @@ class _Interpreter:
     def node(self, node: Node, frame: _Frame) -> _Ending:
         operands = self.operands(node, frame)
         match node.op:
-            case op if op in _EXITS:
+            case op if op in EXITS:
                 return op, operands
             case "prim::If":
                 return self.block(node.blocks[0 if _read(node, operands[0]) else 1], frame, ())
@@ -130,7 +129,7 @@ class _Interpreter:
         (go, *carried), index = state, 0
         while _read(node, go) and index < _read(node, limit):
             exit, results = self.block(node.blocks[0], frame, [index, *carried])
-            if exit == _RETURN:
+            if exit == RETURN_STMT:
                 return exit, results
             (go, *carried), index = results, index + 1
         return None, carried
@@ -141,9 +140,9 @@ class _Interpreter:
             if index >= _read(node, limit):
                 break
             exit, carried = self.block(body, frame, [index, *carried])
-            if exit == _RETURN:
+            if exit == RETURN_STMT:
                 return exit, carried
-            if exit == _BREAK:
+            if exit == BREAK:
                 break
             index += 1
         return None, carried

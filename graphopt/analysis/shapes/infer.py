@@ -13,7 +13,7 @@ from graphopt.ir.dims import Dim, Shape, is_tame
 from graphopt.ir.graph import Block, Node, Value
 from graphopt.ir.model import Model
 from graphopt.ir.onnx_dialect import PURE, REDUCTIONS, STANDARD, is_plain, names, supported
-from graphopt.ir.types import DType, TensorType
+from graphopt.ir.types import DType, TensorType, fixed_size
 
 _FILLING_THE_TABLE = (layers, layout, numeric, reshape)
 #: A node that breaks its operator's schema raises one of these, and its results stay unknown.
@@ -78,8 +78,8 @@ class Shapes:
             return UNKNOWN
         sizes: list[Dim] = []
         for axis, declared in enumerate(value.type.shape):
-            if isinstance(declared, int) and declared >= 0:
-                sizes.append(declared)
+            if (size := fixed_size(declared)) is not None:
+                sizes.append(size)
             else:
                 name = dim_name(declared)
                 key = name if name and self.trust_dim_names else (value, axis)

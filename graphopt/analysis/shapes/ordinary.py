@@ -12,7 +12,7 @@ from graphopt.ir.dims import Dim
 from graphopt.ir.graph import NO_ATTRIBUTES, AttributeRef, Block, Node, Value
 from graphopt.ir.model import Model
 from graphopt.ir.onnx_dialect import is_plain
-from graphopt.ir.types import DeclaredDim, TensorType
+from graphopt.ir.types import DeclaredDim, TensorType, fixed_size
 
 InputShapes = Mapping[Value, tuple[DeclaredDim, ...] | None]
 
@@ -49,8 +49,8 @@ class OrdinaryShapes(Shapes):
         sizes: list[Dim] = []
         for axis, size in enumerate(shape):
             name = dim_name(size) or f"{value.name}[{axis}]"
-            fixed = isinstance(size, int) and size >= 0
-            sizes.append(int(size or 0) if fixed else self.solver.input_size(name, name, 1))
+            fixed = fixed_size(size)
+            sizes.append(self.solver.input_size(name, name, 1) if fixed is None else fixed)
         return Fact(value.type.dtype, tuple(sizes))
 
     def _nodes(self, block: Block) -> list[Node]:

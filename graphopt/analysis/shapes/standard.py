@@ -7,7 +7,7 @@ from graphopt.formats.onnx.protos import pb
 from graphopt.formats.onnx.types import decode_type, encode_type
 from graphopt.formats.onnx.writer import plain_node
 from graphopt.ir.graph import Node
-from graphopt.ir.types import TensorType
+from graphopt.ir.types import TensorType, fixed_size
 
 
 def ask_onnx(site: Site) -> list[Fact]:
@@ -43,5 +43,5 @@ def onnx_inference(node: Node, inputs: list[Fact], opset: int) -> tuple[list[Fac
 
 
 def _fact(type: TensorType) -> Fact:
-    sizes = [dim if isinstance(dim, int) and dim >= 0 else None for dim in type.shape or ()]
+    sizes = [fixed_size(dim) for dim in type.shape or ()]
     return tensor(type.dtype, None if type.shape is None else sizes)

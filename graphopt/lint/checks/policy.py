@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 
-from graphopt.analysis.interface import fixed_size
 from graphopt.ir.graph import Node, Value
-from graphopt.ir.types import DeclaredDim, DType, NamedType, TensorType, Type
+from graphopt.ir.loops import CONTROL_OPS
+from graphopt.ir.types import DeclaredDim, DType, NamedType, TensorType, Type, fixed_size
 from graphopt.lint.checks.subject import Subject
 from graphopt.lint.findings import Finding, finding
 from graphopt.lint.policy import Expected, Limits
-
-_CONTROL_FLOW = ("If", "Loop", "Scan", "SequenceMap", "prim::If", "prim::Loop")
 
 
 def budgets(subject: Subject, limits: Limits) -> Iterator[Finding]:
@@ -46,7 +44,7 @@ def operators(subject: Subject, limits: Limits) -> Iterator[Finding]:
                 message = f"the domain '{domain}' is not allowed; {op} is in it."
                 yield finding("domain-not-allowed", message, first, domain)
             reported.add(domain)
-        if not limits.control_flow and op in _CONTROL_FLOW:
+        if not limits.control_flow and op in CONTROL_OPS:
             yield finding("control-flow", f"{uses}; control flow is not allowed.", first, op)
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from graphopt.ir.graph import Node
-from graphopt.ir.literals import UNREACHED, alternatives
+from graphopt.ir.literals import alternatives
 from graphopt.ir.script_dialect import ScriptDialect, accepts
-from graphopt.ir.script_flow import UNINITIALIZED
+from graphopt.ir.script_flow import is_missing
 from graphopt.ir.signatures import built_in
 from graphopt.ir.types import Type
 from graphopt.lint.checks.subject import Subject
@@ -50,11 +50,10 @@ def _channels(node: Node, dialect: ScriptDialect) -> Iterator[Finding]:
     for channel in dialect.channels(node):
         output = channel.values[-1]
         for value in (reader.inputs[position] for reader, position in channel.feeds):
-            if value is None or value.literal is UNREACHED:
+            if value is None or is_missing(value):
                 continue
             given, wanted = _kinds(value.type), _kinds(output.type)
-            unset = value.producer is not None and value.producer.op == UNINITIALIZED
-            if not (unset or given & wanted or "Any" in given | wanted):
+            if not (given & wanted or "Any" in given | wanted):
                 message = (
                     f"'{output.name}' is {output.type}, but gets '{value.name}' ({value.type})."
                 )

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from graphopt.ir.graph import Node, Value
-from graphopt.ir.loops import LOOP_OPS, UNLIMITED, view
+from graphopt.ir.loops import BRANCH_OPS, CONTROL_OPS, UNLIMITED, view
 from graphopt.ir.onnx_dialect import ONNX, is_plain, supported
+from graphopt.ir.script_flow import is_structured
 from graphopt.ir.traits import Effect
 from graphopt.passes.base import Context, Pass
 from graphopt.passes.loops import unrolling
@@ -14,15 +15,13 @@ from graphopt.passes.loops.adapter import Adapter
 from graphopt.passes.loops.formats import adapter_for
 from graphopt.rewrite.editor import Editor
 
-_BRANCHES = ("If", "prim::If")
-_CONTROL_FLOW = (*LOOP_OPS, *_BRANCHES, "SequenceMap")
 _SIZE_OPS = ("Shape", "Size", "aten::dim", "aten::numel", "aten::size")
 _MAX_NOTES = 50
 _SKIPPED = "a pass or rule that removes it was skipped, or it holds a kept node"
 
 
 def run(context: Context) -> None:
-    nodes = [node for node in context.model.walk() if node.op in _CONTROL_FLOW]
+    nodes = [node for node in context.model.walk() if node.op in CONTROL_OPS]
     if not nodes:
         return
     ed = context.editor()
@@ -50,12 +49,12 @@ def _reason(node: Node, ed: Editor) -> str:
         )
     if not is_plain(node):
         return "an attribute is left to the function's caller"
-    if node.op in _BRANCHES:
+    if node.op in BRANCH_OPS:
         return _varies("its condition", node.inputs, ed)
     adapter = adapter_for(node, ed)
     if adapter is not None:
         return adapter.obstacle() or _loop_reason(adapter)
-    if node.op == "prim::Loop" and len(node.blocks) == 2:
+    if is_structured(node):
         return "it is still structured, which the pass 'lower-loops' changes"
     return "its operands, outputs and body do not fit together"
 

@@ -8,7 +8,7 @@ from graphopt.ir import script_flow as flow
 from graphopt.ir.graph import Block, Node, Value
 from graphopt.ir.literals import UNREACHED, literal_value
 from graphopt.ir.script_dialect import is_mutable
-from graphopt.passes.script.scalars import can_stand_for, constant_of, is_missing
+from graphopt.passes.script.scalars import can_stand_for, constant_of
 from graphopt.rewrite.editor import Editor
 from graphopt.rewrite.rules import Outcome, RuleSet
 
@@ -40,7 +40,7 @@ def inline_known_branch(node: Node, ed: Editor) -> Outcome:
         return None
     # No operator may name an uninitialized value, even in code that cannot be reached.
     pairs = zip(taken.outputs, node.outputs, strict=True)
-    if any(is_missing(new) and _is_read(old) for new, old in pairs):
+    if any(flow.is_missing(new) and _is_read(old) for new, old in pairs):
         return None
     return ed.rewriter.dissolve(taken, node)
 
@@ -88,7 +88,7 @@ def forward_branch_result(node: Node, ed: Editor) -> Outcome:
     the other returns an uninitialized one."""
 
     def choose(_: int, a: Value, b: Value) -> Value | None:
-        given = [value for value in (a, b) if not is_missing(value)]
+        given = [value for value in (a, b) if not flow.is_missing(value)]
         if len({_key(value, ed) for value in given}) != 1:
             return None
         return _outside(given[0], node, ed)
@@ -113,7 +113,7 @@ def forward_condition(node: Node, ed: Editor) -> Outcome:
 def merge_branch_results(node: Node, ed: Editor) -> Outcome:
     """TorchScript: outputs that agree in each branch, or are uninitialized where they do not,
     become one."""
-    sides = [[None if is_missing(v) else _key(v, ed) for v in b.outputs] for b in node.blocks]
+    sides = [[None if flow.is_missing(v) else _key(v, ed) for v in b.outputs] for b in node.blocks]
     if any(value.literal is UNREACHED for block in node.blocks for value in block.outputs):
         return None
     pairs = list(zip(*sides, strict=True))

@@ -9,7 +9,6 @@ from typing import Any
 
 from graphopt.ir.graph import RETURN, Node, Value
 from graphopt.ir.literals import NONE, UNREACHED, alternatives, changes_overload, literal_value
-from graphopt.ir.script_flow import UNINITIALIZED
 from graphopt.ir.types import NamedType
 from graphopt.rewrite.editor import Editor
 from graphopt.rewrite.rules import Outcome, RuleSet
@@ -115,12 +114,6 @@ def forward_tuple_item(node: Node, ed: Editor) -> Outcome:
     if len(items) != len(node.outputs) or not items:
         return None
     return items if all(map(can_stand_for, items, node.outputs)) else None
-
-
-def is_missing(value: Value) -> bool:
-    """Whether a value is one that control flow may pass along but nothing may read."""
-    producer = value.producer
-    return value.literal is UNREACHED or (producer is not None and producer.op == UNINITIALIZED)
 
 
 def can_stand_for(new: Value | None, old: Value) -> bool:

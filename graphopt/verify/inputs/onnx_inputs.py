@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from graphopt.analysis.interface import fixed_size
 from graphopt.analysis.shapes.infer import Shapes, dim_name
 from graphopt.ir.graph import Value
 from graphopt.ir.model import Model
 from graphopt.ir.tensor import Tensor, numpy_dtype
-from graphopt.ir.types import FLOATS, INTEGERS, DeclaredDim, NamedType, TensorType, Type
+from graphopt.ir.types import FLOATS, INTEGERS, DeclaredDim, NamedType, TensorType, Type, fixed_size
 from graphopt.verify.inputs.arrays import STYLES, random_array
 from graphopt.verify.inputs.hints import find_hints, thresholds
 from graphopt.verify.outcome import Feed

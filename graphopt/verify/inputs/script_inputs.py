@@ -7,11 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from graphopt.analysis.interface import fixed_size
 from graphopt.ir.graph import Value
 from graphopt.ir.literals import Literal
 from graphopt.ir.model import Model
-from graphopt.ir.types import DeclaredDim, DType, TensorType, Type
+from graphopt.ir.types import DeclaredDim, DType, TensorType, Type, fixed_size
 from graphopt.verify.inputs.arrays import STYLES, random_array
 from graphopt.verify.inputs.hints import Hint
 from graphopt.verify.outcome import Feed

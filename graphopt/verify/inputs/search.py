@@ -11,7 +11,7 @@ from graphopt.verify.inputs.arrays import STYLES
 from graphopt.verify.inputs.onnx_inputs import OnnxInputs, Sizes
 from graphopt.verify.inputs.script_inputs import ScriptInputs
 from graphopt.verify.inputs.supplied import pinned_shapes, read_feed
-from graphopt.verify.outcome import Feed, Outcome
+from graphopt.verify.outcome import RAISED, Feed, Outcome
 from graphopt.verify.settings import Settings
 from graphopt.verify.subject import Subject
 
@@ -141,7 +141,7 @@ class _Search:
         for attempt in range(_MAX_TRIES if maker.inputs else 1):
             layout = maker.other_layout(best) if attempt > 1 else best
             sample = self.attempt(maker.feed(layout, attempt % _BASIC_SETS))
-            if sample and "exception" not in sample.expected.outputs:
+            if sample and RAISED not in sample.expected.outputs:
                 best = layout
                 break
             if self.last.progress >= record:

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from graphopt.analysis.interface import fixed_size
 from graphopt.errors import ConfigError, ReadError, suggestion
 from graphopt.formats.arrays import DAMAGE, check_archive, read_array
 from graphopt.formats.sniff import LFS_REMEDY, is_lfs_pointer
 from graphopt.ir.graph import Value
 from graphopt.ir.model import Model
 from graphopt.ir.storage import Array
-from graphopt.ir.types import DeclaredDim, DType, NamedType, TensorType, Type
+from graphopt.ir.types import DeclaredDim, DType, NamedType, TensorType, Type, fixed_size
 from graphopt.verify.outcome import Feed
 
 Shape = tuple[DeclaredDim, ...]
